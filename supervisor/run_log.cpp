@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/random.h"
-
 namespace cordon {
 namespace {
 
@@ -64,10 +62,7 @@ void RunLog::undelivered(const std::string& sandbox, const Denial& failure) {
 void RunLog::changed(std::string_view operation, const std::string& path) {
   {
     const std::lock_guard lock(mutex_);
-    if (salt_.empty()) salt_ = random_bytes(16);
-    // Forgetting costs only a second entry for a path.
-    if (changed_paths_.size() == kMostRememberedPaths) changed_paths_.clear();
-    if (!changed_paths_.insert(std::hash<std::string>{}(salt_ + path)).second) return;
+    if (!changed_paths_.insert(path)) return;
     // A repository's own config can only have had harmless changes.
     if (operation != "git-config" && host_may_run(path) && findings_.risky_changes.size() < kMostRiskyChanges) {
       findings_.risky_changes.push_back(path);

@@ -4,10 +4,10 @@
 #include <map>
 #include <mutex>
 #include <string>
-#include <unordered_set>
 #include <vector>
 
 #include "audit/event.h"
+#include "audit/seen_set.h"
 #include "policy/policy.h"
 
 namespace cordon {
@@ -51,9 +51,7 @@ class RunLog : public EventSink {
   mutable std::mutex mutex_;
   RunFindings findings_;
   std::map<std::string, std::size_t> denial_index_;
-  // Salted hashes, so that the sandbox cannot make one path pass for another.
-  std::unordered_set<std::uint64_t> changed_paths_;
-  std::string salt_;
+  SeenSet changed_paths_{kMostRememberedPaths};  // forgetting costs only a second entry for a path
 };
 
 }  // namespace cordon
