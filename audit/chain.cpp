@@ -5,8 +5,6 @@
 #include <charconv>
 #include <cstring>
 
-#include <fmt/format.h>
-
 #include "audit/encoding.h"
 #include "base/error.h"
 
@@ -36,6 +34,15 @@ bool links_to(std::string_view line, const Hash& previous) {
     if (link[2 * i] != digits[bytes[i] >> 4U] || link[2 * i + 1] != digits[bytes[i] & 15U]) return false;
   }
   return true;
+}
+
+// A busy run writes dozens of lines in one millisecond.
+const std::string& time_now() {
+  thread_local std::chrono::system_clock::time_point shown;
+  thread_local std::string text;
+  const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+  if (text.empty() || now != shown) text = format_time(shown = now);
+  return text;
 }
 
 }  // namespace
@@ -75,9 +82,19 @@ bool LineReader::fill() {
 }
 
 std::string Chain::next_line(const Event& event, std::string_view salt) const {
-  const std::string salted = salt.empty() ? "" : R"(,"salt":")" + to_hex(salt) + "\"";
-  return fmt::format("{}{},\"time\":\"{}\",\"type\":{}{}{},\"prev\":\"{}\"}}\n", kLineStart, tree.size(), format_time(),
-                     quote_bytes(event.type()), event.fields(), salted, to_hex({last.data(), kLinkBytes}));
+  constexpr std::size_t kAroundFields = 192;
+  std::string line;
+  line.reserve(event.fields().size() + kAroundFields);
+  line.append(kLineStart).append(std::to_string(tree.size())).append(R"(,"time":")").append(time_now());
+  append_quoted(line += R"(","type":)", event.type());
+  line += event.fields();
+  if (!salt.empty()) {
+    append_hex(line += R"(,"salt":")", salt);
+    line += '"';
+  }
+  append_hex(line += R"(,"prev":")", {last.data(), kLinkBytes});
+  line += "\"}\n";
+  return line;
 }
 
 void Chain::append(std::string_view line_without_newline) {

@@ -5,6 +5,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 namespace cordon {
 namespace {
 
@@ -23,6 +25,19 @@ bool is_shallow(std::string_view text) {
     if (!quoted && (c == '[' || c == '{') && ++depth > kDeepest) return false;
   }
   return true;
+}
+
+void append_escaped(std::string& json, std::string_view text) {
+  for (const char c : text) {
+    if (c == '\n') {
+      json += "\\n";
+    } else if (static_cast<unsigned char>(c) < 0x20 || c == 0x7f) {
+      append_hex(json += "\\u00", {&c, 1});
+    } else {
+      if (c == '"' || c == '\\') json += '\\';
+      json += c;
+    }
+  }
 }
 
 }  // namespace
@@ -56,19 +71,24 @@ std::optional<std::string> from_hex(std::string_view text) {
   return bytes;
 }
 
-std::string quote_bytes(std::string_view bytes) {
-  if (!is_utf8(bytes)) return R"({"hex":")" + to_hex(bytes) + "\"}";
-  std::string quoted = "\"";
-  quoted.reserve(bytes.size() + 2);
-  for (const char c : bytes) {
-    if (static_cast<unsigned char>(c) < 0x20 || c == 0x7f) {
-      quoted += c == '\n' ? "\\n" : "\\u00" + to_hex({&c, 1});
-      continue;
-    }
-    if (c == '"' || c == '\\') quoted += '\\';
-    quoted += c;
+void append_quoted(std::string& json, std::string_view bytes) {
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  if (std::ranges::all_of(bytes, is_plain)) {
+    (json += '"') += bytes;
+    json += '"';
+  } else if (is_utf8(bytes)) {
+    append_escaped(json += '"', bytes);
+    json += '"';
+  } else {
+    append_hex(json += R"({"hex":")", bytes);
+    json += "\"}";
   }
-  return quoted += '"';
+}
+
+std::string quote_bytes(std::string_view bytes) {
+  std::string quoted;
+  append_quoted(quoted, bytes);
+  return quoted;
 }
 
 Json bytes_to_json(std::string_view bytes) {

@@ -18,6 +18,7 @@ std::optional<std::string> from_hex(std::string_view text);
 
 // Bytes as JSON: a string if they are UTF-8, and {"hex":"..."} if not.
 std::string quote_bytes(std::string_view bytes);
+void append_quoted(std::string& json, std::string_view bytes);
 nlohmann::ordered_json bytes_to_json(std::string_view bytes);
 std::optional<std::string> bytes_from_json(const nlohmann::ordered_json& value);
 

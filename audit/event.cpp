@@ -8,8 +8,10 @@
 namespace cordon {
 namespace {
 
-void add_field(std::string& fields, std::string_view key, std::string_view value) {
-  fields.append(",").append(quote_bytes(key)).append(":").append(value);
+// Returns `fields`, for the value to be added.
+std::string& add_key(std::string& fields, std::string_view key) {
+  append_quoted(fields += ',', key);
+  return fields += ':';
 }
 
 std::string quote_list(Strings values) {
@@ -19,44 +21,47 @@ std::string quote_list(Strings values) {
 
 }  // namespace
 
-Event::Event(std::string_view type) : type_(type) {}
+Event::Event(std::string_view type) : type_(type) {
+  constexpr std::size_t kUsualLength = 256;
+  fields_.reserve(kUsualLength);
+}
 
 Event& Event::text(std::string_view key, std::string_view bytes) {
-  add_field(fields_, key, quote_bytes(redact_text(bytes)));
+  append_quoted(add_key(fields_, key), redact_text(bytes));
   return *this;
 }
 
 Event& Event::number(std::string_view key, std::int64_t value) {
-  add_field(fields_, key, std::to_string(value));
+  add_key(fields_, key) += std::to_string(value);
   return *this;
 }
 
 Event& Event::flag(std::string_view key, bool value) {
-  add_field(fields_, key, value ? "true" : "false");
+  add_key(fields_, key) += value ? "true" : "false";
   return *this;
 }
 
 Event& Event::list(std::string_view key, const Strings& values) {
   Strings redacted;
   for (const std::string& value : values) redacted.push_back(redact_text(value));
-  add_field(fields_, key, quote_list(std::move(redacted)));
+  add_key(fields_, key) += quote_list(std::move(redacted));
   return *this;
 }
 
 Event& Event::argv(std::string_view key, const Strings& arguments) {
-  add_field(fields_, key, quote_list(redact_argv(arguments)));
+  add_key(fields_, key) += quote_list(redact_argv(arguments));
   return *this;
 }
 
 Event& Event::url(std::string_view key, std::string_view value) {
-  add_field(fields_, key, quote_bytes(redact_url(value)));
+  append_quoted(add_key(fields_, key), redact_url(value));
   return *this;
 }
 
 Event& Event::json(std::string_view key, std::string_view serialised) {
   std::string value = serialised.empty() ? "null" : redact_text(serialised);
   std::ranges::replace(value, '\n', ' ');
-  add_field(fields_, key, value);
+  add_key(fields_, key) += value;
   return *this;
 }
 

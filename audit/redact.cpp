@@ -94,20 +94,18 @@ std::size_t token_prefix(std::string_view word) {
 
 std::string without_tokens(std::string_view text) {
   std::string result;
-  result.reserve(text.size());
+  std::size_t copied = 0;
   for (std::size_t at = 0; at < text.size();) {
     std::size_t end = end_of_name(text, at);
     const std::string_view word = text.substr(at, end - at);
-    const std::size_t prefix = token_prefix(word);
-    if (prefix == 0) {
-      end = std::max(end, at + 1);
-      result += text.substr(at, end - at);
-    } else {
+    if (const std::size_t prefix = token_prefix(word)) {
       while (word.starts_with("eyJ") && end < text.size() && text[end] == '.') end = end_of_name(text, end + 1);
-      result.append(word.substr(0, prefix)).append(kRedacted);
+      result.append(text.substr(copied, at + prefix - copied)).append(kRedacted);
+      copied = end;
     }
-    at = end;
+    at = std::max(end, at + 1);
   }
+  result += text.substr(copied);
   return result;
 }
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 
@@ -30,15 +31,18 @@ std::string_view base_name(std::string_view path) {
 }
 
 std::string lexical_path(std::string_view path) {
-  std::string result = "/";
-  for (const std::string& name : split(path, '/')) {
+  std::string result;
+  result.reserve(path.size() + 1);
+  while (!path.empty()) {
+    const std::string_view name = path.substr(0, path.find('/'));
+    path.remove_prefix(std::min(name.size() + 1, path.size()));
     if (name == "..") {
-      result.resize(parent_path(result).size());
-    } else if (name != ".") {
-      if (result.size() > 1) result += '/';
-      result += name;
+      if (!result.empty()) result.resize(result.rfind('/'));
+    } else if (!name.empty() && name != ".") {
+      (result += '/') += name;
     }
   }
+  if (result.empty()) result += '/';
   return result;
 }
 

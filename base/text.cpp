@@ -78,14 +78,19 @@ std::string to_upper(std::string_view text) {
   return shift_range(text, 'a', 'z', 'A' - 'a');
 }
 
-std::string to_hex(std::string_view bytes) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string result;
-  result.reserve(bytes.size() * 2);
+void append_hex(std::string& text, std::string_view bytes) {
+  constexpr const char* kDigits = "0123456789abcdef";
+  text.resize(text.size() + 2 * bytes.size());
+  char* digit = text.data() + text.size() - 2 * bytes.size();
   for (const char c : bytes) {
-    result += kDigits[static_cast<unsigned char>(c) >> 4U];
-    result += kDigits[static_cast<unsigned char>(c) & 15U];
+    *digit++ = kDigits[static_cast<unsigned char>(c) >> 4U];
+    *digit++ = kDigits[static_cast<unsigned char>(c) & 15U];
   }
+}
+
+std::string to_hex(std::string_view bytes) {
+  std::string result;
+  append_hex(result, bytes);
   return result;
 }
 

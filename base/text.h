@@ -17,6 +17,7 @@ std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
 std::string to_upper(std::string_view text);
 std::string to_hex(std::string_view bytes);
+void append_hex(std::string& text, std::string_view bytes);
 bool contains(std::string_view text, std::string_view piece);
 
 // The whole of `text` as an unsigned number.

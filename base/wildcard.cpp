@@ -47,6 +47,7 @@ bool match_one(std::string_view& pattern, std::string_view& name) {
 }  // namespace
 
 bool wildcard_match(std::string_view pattern, std::string_view name) {
+  if (pattern == "*") return true;
   // Only the latest star is ever retried, which keeps the cost at pattern times name.
   bool starred = false;
   std::string_view retry_pattern;

@@ -53,13 +53,14 @@ bool is_save_companion(std::string_view file, std::string_view candidate) {
   return std::ranges::any_of(kSaveSuffixes, [&](const char* suffix) { return wildcard_match(suffix, rest); });
 }
 
-bool ends_like(std::string_view path, std::string_view pattern) {
-  while (wildcard_match(base_name(pattern), base_name(path))) {
-    if (!contains(pattern, "/")) return true;
-    pattern = parent_path(pattern);
+// `names` are a pattern's, and `name` is the last of `path`.
+bool ends_like(std::string_view path, std::string_view name, const Strings& names) {
+  for (auto pattern = names.rbegin(); pattern != names.rend(); ++pattern) {
+    if (!wildcard_match(*pattern, name)) return false;
     path = parent_path(path);
+    name = base_name(path);
   }
-  return false;
+  return true;
 }
 
 bool reaches(const Restriction& restriction, const Grant& grant) {
@@ -255,7 +256,13 @@ Verdict socket_verdict(const FilePolicy& files, const std::string& path) {
 
 bool host_may_run(std::string_view path) {
   if (path.ends_with(".sample")) return false;
-  return std::ranges::any_of(kHostRuns, [&](const char* pattern) { return ends_like(path, pattern); });
+  static const auto patterns = [] {
+    std::vector<Strings> names;
+    for (const char* pattern : kHostRuns) names.push_back(split(pattern, '/'));
+    return names;
+  }();
+  const std::string_view name = base_name(path);
+  return std::ranges::any_of(patterns, [&](const Strings& names) { return ends_like(path, name, names); });
 }
 
 std::string_view access_name(Access access) {
