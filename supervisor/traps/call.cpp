@@ -88,8 +88,15 @@ auto Call::with_handles(Use use) {
   return use(*handles_);
 }
 
-std::optional<std::string> Call::proc_link(const std::string& name) {
-  return with_handles([&](TaskHandles& task) { return read_link(name, task.directory.get()); });
+std::optional<std::string> Call::proc_link(int fd) {
+  constexpr std::size_t kMostLinks = 4;
+  return with_handles([&](TaskHandles& task) {
+    if (task.links.size() == kMostLinks && !task.links.contains(fd))
+      return read_link(proc_name_of(fd), task.directory.get());
+    Fd& link = task.links[fd];
+    if (!link) link = open_at(task.directory.get(), proc_name_of(fd), O_PATH | O_NOFOLLOW);
+    return link ? read_link("", link.get()) : std::nullopt;
+  });
 }
 
 Fd Call::open_proc(const std::string& name, int flags) {
@@ -170,10 +177,8 @@ void Call::answer(const Reply& reply) const {
 
 void Call::answer_on_this_cpu(Reply reply) const {
   try {
-    const int cpu = ::sched_getcpu();
-    const CpuTie ours(0, cpu);
     // The caller is still in its call when this is undone, so it cannot tell.
-    const CpuTie theirs(thread(), cpu);
+    const CpuTie tie(thread(), ::sched_getcpu());
     reply = Reply::done(add_fd(reply.fd.get(), reply.close_on_exec));
   } catch (const CallError& failure) {
     reply = Reply::fail(failure.error);
@@ -196,8 +201,7 @@ void enter_inner_fences(const Call& call) {
   }
 }
 
-long act(const Call& call, const std::function<long()>& action) {
-  if (call.inner_fences.empty()) return action();
+long act_within_fences(const Call& call, const std::function<long()>& action) {
   long result = -1;
   int error = EACCES;
   // A thread cannot leave a Landlock domain, so each such call gets one to throw away.

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -60,6 +61,7 @@ struct Reply {
 struct TaskHandles {
   Fd directory;  // /proc/TID
   Fd status;
+  std::map<int, Fd> links;  // the symlinks "cwd" and "fd/N" themselves, which always read as what is there now
   Fd pidfd;
   bool shared_pidfd = false;  // it names the process, not the thread
 };
@@ -91,8 +93,9 @@ class Call {
 
   pid_t process();
   mode_t umask();
-  // Entries of the thread's directory in procfs, such as "cwd" and "fd/3".
-  std::optional<std::string> proc_link(const std::string& name);
+  // The path that procfs gives for one of the thread's descriptors, or for AT_FDCWD.
+  std::optional<std::string> proc_link(int fd);
+  // An entry of the thread's directory in procfs, such as "cwd" or "fd/3".
   Fd open_proc(const std::string& name, int flags);
   // A number from /proc/TID/fdinfo/FD. Throws EBADF if there is no such descriptor.
   std::optional<std::uint64_t> fd_field(int fd, std::string_view name, int base = 10);
@@ -102,8 +105,8 @@ class Call {
   int add_fd(int fd, bool close_on_exec) const;
 
   void answer(const Reply& reply) const;
-  // The same for a descriptor, without letting the kernel wake either side on another CPU. That takes more calls, but
-  // spares a busy caller two cold caches for each file.
+  // The same for a descriptor, without letting the kernel wake the caller on another CPU. That takes more calls, but
+  // spares a busy caller a cold cache for each file.
   void answer_on_this_cpu(Reply reply) const;
 
   // What a person has allowed for this one call.
@@ -135,7 +138,12 @@ std::optional<std::uint64_t> proc_field(std::string_view text, std::string_view 
 // Binds the calling thread by the caller's own fences.
 void enter_inner_fences(const Call& call);
 
+long act_within_fences(const Call& call, const std::function<long()>& action);
+
 // Makes a system call for the caller, under its own fences too. Returns the result and leaves errno.
-long act(const Call& call, const std::function<long()>& action);
+template <typename Action>
+long act(const Call& call, const Action& action) {
+  return call.inner_fences.empty() ? action() : act_within_fences(call, std::cref(action));
+}
 
 }  // namespace cordon

@@ -94,6 +94,19 @@ const Grant* require_name(TrapContext& context, const Call& call, std::string_vi
   return settle(context, call, operation, target, Access::write, decide_name(context.policy.files, target.path), true);
 }
 
+std::optional<PlainName> find_plain_name(const TrapContext& context, Call& call, int directory,
+                                         const std::string& path) {
+  // What dots and slashes mean depends on what is there.
+  const std::string_view name = base_name(path);
+  if (name.empty() || name == "." || contains(path, "..") || context.services.journal != nullptr) return std::nullopt;
+  const std::string spelled = spell_from_root(call, directory, path);
+  if (spelled.empty()) return std::nullopt;
+  std::string normal = lexical_path(spelled);
+  const FileDecision decision = decide_name(context.policy.files, normal);
+  if (!decision.allowed() || decision.grant->kind != GrantKind::tree) return std::nullopt;
+  return PlainName{decision.grant, std::move(normal)};
+}
+
 void refuse_by(const TrapContext& context, std::string_view operation, const std::string& path,
                const Restriction& restriction) {
   const FileDecision decision{decide_file(context.policy.files, path, Access::write).grant, &restriction};
@@ -156,6 +169,11 @@ void require_movable(const TrapContext& context, const Resolved& source, const s
            find_restriction(near, to, Reach::passing) != nullptr;
   };
   if (!scan(source.open_handle().get(), "", check)) refuse_by(context, "rename", source.path, near.front());
+}
+
+// Landlock's rule for a single file or a split tree's pieces stays with the inodes of the start.
+bool floor_reads(const Grant* grant) {
+  return grant != nullptr && grant->kind != GrantKind::file && !grant->split;
 }
 
 bool is_under_rollback(const TrapContext& context, const Grant* grant) {

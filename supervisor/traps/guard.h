@@ -15,6 +15,14 @@ const Grant* require_access(TrapContext& context, const Call& call, std::string_
 // Creating, removing or replacing the name.
 const Grant* require_name(TrapContext& context, const Call& call, std::string_view operation, const Resolved& target);
 
+// A name that may be made or removed with nothing else to check or save first, provided that the call refuses symlinks.
+struct PlainName {
+  const Grant* grant;
+  std::string path;
+};
+std::optional<PlainName> find_plain_name(const TrapContext& context, Call& call, int directory,
+                                         const std::string& path);
+
 // Refuses if putting `source` at `destination` would move a restricted path, or bring something into one's place.
 void require_movable(const TrapContext& context, const Resolved& source, const std::string& destination);
 
@@ -29,6 +37,9 @@ void require_symlink_harmless(const TrapContext& context, const std::string& pat
 
 [[noreturn]] void refuse_by(const TrapContext& context, std::string_view operation, const std::string& path,
                             const Restriction& restriction);
+
+// Whether Landlock gives what this grant lets be read. Null is an approval.
+bool floor_reads(const Grant* grant);
 
 bool is_under_rollback(const TrapContext& context, const Grant* grant);
 

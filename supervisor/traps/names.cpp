@@ -91,8 +91,21 @@ Reply make_symlink(TrapContext& context, Call& call, PathArgument where) {
                      [&](int parent, const char* name) { return ::symlinkat(text.c_str(), parent, name); });
 }
 
+// Where any removal is allowed, there is no need to look at what is removed.
+std::optional<Reply> remove_without_walk(TrapContext& context, Call& call, PathArgument where, int flags) {
+  const auto plain = find_plain_name(context, call, directory_of(call, where), call.string(where.path));
+  if (!plain) return std::nullopt;
+  const Fd parent(open_without_links(AT_FDCWD, std::string(parent_path(plain->path)).c_str(), O_PATH | O_DIRECTORY));
+  if (!parent) return std::nullopt;
+  const std::string name(base_name(plain->path));
+  Reply reply = Reply::of(act(call, [&] { return ::unlinkat(parent.get(), name.c_str(), flags); }));
+  if (reply.value == 0) note_change(context, plain->grant, "remove", plain->path);
+  return reply;
+}
+
 Reply remove_name(TrapContext& context, Call& call, PathArgument where, int flags) {
   if ((flags & ~AT_REMOVEDIR) != 0) return Reply::fail(EINVAL);
+  if (std::optional<Reply> reply = remove_without_walk(context, call, where, flags)) return std::move(*reply);
   const Resolved target = resolve_name(context, call, where);
   const auto remove = [flags](int parent, const char* name) { return ::unlinkat(parent, name, flags); };
   if (target.ends_in_dots())

@@ -49,11 +49,6 @@ bool floor_is_safe(const TrapContext& context, const OpenRequest& request) {
   return !request.flags_in_memory && access != O_ACCMODE && (access != O_RDONLY || !request.has(O_TRUNC));
 }
 
-// Landlock's rule for a single file or a split tree's pieces stays with the inodes of the start. Null is an approval.
-bool floor_reads(const Grant* grant) {
-  return grant != nullptr && grant->kind != GrantKind::file && !grant->split;
-}
-
 // A tree of the user's is written by the supervisor even where it is not guarded, so that the change is recorded.
 bool floor_writes(const Grant* grant) {
   return grant != nullptr && !grant->guarded && grant->kind != GrantKind::tree;
@@ -198,7 +193,22 @@ Reply open_checked(TrapContext& context, Call& call, const OpenRequest& request,
   return reply;
 }
 
+// An exclusive create that refuses symlinks makes the name that was checked, or nothing. So it needs no walk, unless
+// it fails. O_DIRECT is left out, since it can fail after the file is made.
+std::optional<Reply> create_without_walk(TrapContext& context, Call& call, const OpenRequest& request) {
+  if (!request.has(O_CREAT | O_EXCL) || (request.flags & (O_DIRECTORY | O_DIRECT)) != 0 || request.resolve != 0)
+    return std::nullopt;
+  const auto plain = find_plain_name(context, call, request.directory, request.path);
+  if (!plain || (request.reads() && !decide_file(context.policy.files, plain->path, Access::read).allowed()))
+    return std::nullopt;
+  Reply reply = open_for_caller(context, call, request, {.name = plain->path});
+  if (reply.value < 0) return std::nullopt;
+  note_change(context, plain->grant, "create", plain->path);
+  return reply;
+}
+
 Reply open_file(TrapContext& context, Call& call, const OpenRequest& request) {
+  if (std::optional<Reply> reply = create_without_walk(context, call, request)) return std::move(*reply);
   const bool keeps_link = request.has(O_NOFOLLOW) || request.has(O_CREAT | O_EXCL);
   LastLink last = keeps_link ? LastLink::keep : LastLink::follow;
   if (request.has(O_CREAT)) last = keeps_link ? LastLink::always_keep : LastLink::follow_to_create;

@@ -21,6 +21,7 @@ void Pace::note(pid_t thread, bool plain_read, Clock::time_point now) {
   const bool crowded = elapsed < kCrowdedGap * kWindow && took_turns_ && plain_reads_ >= kWindow - kWindow / 8;
   // One odd window, as when the scheduler has favoured one thread, does not end it.
   windows_to_stay_crowded_ = crowded ? 2 : lapsed ? 0 : std::max(windows_to_stay_crowded_ - 1, 0);
+  ++windows_;
   window_start_ = now;
   calls_ = plain_reads_ = 0;
   took_turns_ = false;

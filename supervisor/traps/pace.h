@@ -18,16 +18,21 @@ class Pace {
   static constexpr std::chrono::microseconds kBusyGap{200};
   // Within this one, a single core is spent on little else.
   static constexpr std::chrono::microseconds kCrowdedGap{40};
+  static constexpr std::size_t kLooseEvery = 8;
 
   void note(pid_t thread, bool plain_read, Clock::time_point now);
 
   // One thread makes call upon call.
   bool alone_and_busy() const { return alone_and_busy_; }
+  // Whether the trap thread may stay tied to its CPU between calls. Now and then it must not, or the scheduler could
+  // never move it and its caller away from other work.
+  bool may_stay_tied() const { return alone_and_busy_ && windows_ % kLooseEvery != 0; }
   // Several threads are reading files as fast as they are answered.
   bool crowded() const { return windows_to_stay_crowded_ > 0; }
 
  private:
   Clock::time_point window_start_;
+  std::size_t windows_ = 0;
   std::size_t calls_ = 0;
   std::size_t plain_reads_ = 0;
   std::array<pid_t, 16> callers_{};  // the latest first

@@ -51,7 +51,7 @@ class Walk {
   int start(int directory, const std::string& path) {
     push(path);
     if (path.starts_with('/') && !restricted(RESOLVE_IN_ROOT)) return jump_to_root();
-    const auto base = call_.proc_link(proc_name_of(directory));
+    const auto base = call_.proc_link(directory);
     if (!base) return errno == ENOENT ? EBADF : errno;
     if (!base->starts_with('/')) return ENOTDIR;
     here_ = *base;
@@ -212,6 +212,12 @@ Fd Resolved::open_handle() const {
 Resolved resolve(Call& call, pid_t keeper, int directory, const std::string& path, LastLink last,
                  std::uint64_t restrictions) {
   return Walk(call, keeper, restrictions).run(directory, path, last);
+}
+
+std::string spell_from_root(Call& call, int directory, const std::string& path) {
+  if (path.empty() || path.starts_with('/')) return path;
+  const std::string base = call.proc_link(directory).value_or("");
+  return base.starts_with('/') && !base.ends_with(kDeleted) ? join_path(base, path) : "";
 }
 
 Resolved resolve_descriptor(Call& call, int fd) {

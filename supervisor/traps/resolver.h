@@ -40,6 +40,9 @@ enum class LastLink : std::uint8_t {
 Resolved resolve(Call& call, pid_t keeper, int directory, const std::string& path, LastLink last,
                  std::uint64_t restrictions = 0);
 
+// `path` from the root, as the caller has spelled it. Empty if that is not simply told.
+std::string spell_from_root(Call& call, int directory, const std::string& path);
+
 // What a descriptor of the caller's, or AT_FDCWD, refers to.
 Resolved resolve_descriptor(Call& call, int fd);
 // The same for one that the supervisor holds.

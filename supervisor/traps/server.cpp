@@ -68,29 +68,26 @@ TrapServer::~TrapServer() {
 
 void TrapServer::serve(const std::atomic<bool>& stopping) {
   same_cpu_ = wake_on_same_cpu(true);
-  HandleCache handles;
-  Pace pace;
-  while (!stopping && serve_one(handles, &pace)) {
+  Receiver receiver{.pace = Pace()};
+  while (!stopping && serve_one(receiver)) {
+    const Pace& pace = *receiver.pace;
+    if (!pace.may_stay_tied() || pace.crowded()) receiver.tie.reset();
     if (pace.crowded() != crowded_) set_crowded(pace.crowded());
   }
 }
 
-bool TrapServer::serve_one(HandleCache& handles, Pace* pace) {
+bool TrapServer::serve_one(Receiver& receiver) {
   seccomp_notif notification{};
   if (::ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &notification) != 0)
     return errno == EINTR || (errno == ENOENT && !has_hung_up(listener_.get()));
   const auto thread = static_cast<pid_t>(notification.pid);
-  if (handles.size() >= kMostRememberedThreads && !handles.contains(thread)) handles.clear();
-  std::shared_ptr<TaskHandles>& known = handles[thread];
+  if (receiver.handles.size() >= kMostRememberedThreads && !receiver.handles.contains(thread)) receiver.handles.clear();
+  std::shared_ptr<TaskHandles>& known = receiver.handles[thread];
   if (!known) known = std::make_shared<TaskHandles>();
   Call call(listener_.get(), notification, known);
   const bool plain_read = is_plain_read(context_, call);
-  if (pace != nullptr) pace->note(thread, plain_read, Pace::Clock::now());
-  if (plain_read) {
-    call.answer(Reply::proceed());
-  } else if (!dispatch(call, pace != nullptr && pace->alone_and_busy() && same_cpu_ && !crowded_)) {
-    handles.erase(thread);  // they are the waiting thread's now
-  }
+  if (receiver.pace) receiver.pace->note(thread, plain_read, Pace::Clock::now());
+  plain_read ? call.answer(Reply::proceed()) : dispatch(receiver, call);
   return true;
 }
 
@@ -116,13 +113,13 @@ void TrapServer::set_crowded(bool crowded) {
 
 // It inherits the first thread's confinement.
 void TrapServer::assist() {
-  HandleCache handles;
+  Receiver receiver;
   for (bool alive = true; alive;) {
     std::unique_lock lock(assistant_mutex_);
     assistant_wake_.wait(lock, [this] { return crowded_ || ending_; });
     alive = !ending_;
     lock.unlock();
-    while (alive && crowded_) alive = serve_one(handles, nullptr);
+    while (alive && crowded_) alive = serve_one(receiver);
   }
   assistant_done_ = true;
 }
@@ -179,28 +176,34 @@ Reply TrapServer::ask_and_retry(Call& call, Handler handler, Refusal refusal, co
   return refuse(call, refusal);
 }
 
-bool TrapServer::dispatch(Call& call, bool on_this_cpu) {
+void TrapServer::leave_waiting(Receiver& receiver, Call& call, bool interruptible, WaitingCalls::Work work) {
+  receiver.handles.erase(call.thread());  // they are the waiting thread's now
+  receiver.tie.reset();                   // it would inherit this
+  waiting_.start(std::move(call), interruptible, std::move(work));
+}
+
+void TrapServer::dispatch(Receiver& receiver, Call& call) {
   const std::lock_guard turn(turn_);
   const Handler handler = find_handler(call.data());
   std::optional<Refusal> refusal;
   std::optional<Reply> reply = handler != nullptr ? attempt(call, handler, refusal) : Reply::fail(ENOSYS);
   if (!reply && may_ask(*refusal)) {
-    waiting_.start(std::move(call), false,
-                   [this, handler, first = *refusal](Call& waiting, const std::atomic<bool>& given_up) {
-                     return ask_and_retry(waiting, handler, first, given_up);
-                   });
-    return false;
+    return leave_waiting(receiver, call, false,
+                         [this, handler, first = *refusal](Call& waiting, const std::atomic<bool>& given_up) {
+                           return ask_and_retry(waiting, handler, first, given_up);
+                         });
   }
   if (!reply) reply = refuse(call, *refusal);
   if (reply->kind == Reply::Kind::blocking) {
-    waiting_.start(std::move(call), true, [work = std::move(reply->work)](Call& waiting, const std::atomic<bool>&) {
-      return run_blocking(waiting, work);
-    });
-    return false;
+    return leave_waiting(receiver, call, true,
+                         [work = std::move(reply->work)](Call& waiting, const std::atomic<bool>&) {
+                           return run_blocking(waiting, work);
+                         });
   }
-  on_this_cpu && reply->kind == Reply::Kind::descriptor ? call.answer_on_this_cpu(std::move(*reply))
-                                                        : call.answer(*reply);
-  return true;
+  const bool alone_and_busy = receiver.pace && receiver.pace->alone_and_busy() && same_cpu_ && !crowded_;
+  if (reply->kind != Reply::Kind::descriptor || !alone_and_busy) return call.answer(*reply);
+  if (!receiver.tie) receiver.tie.emplace(0, ::sched_getcpu());
+  call.answer_on_this_cpu(std::move(*reply));
 }
 
 }  // namespace cordon

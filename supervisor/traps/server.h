@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "supervisor/traps/context.h"
+#include "supervisor/traps/cpu_tie.h"
 #include "supervisor/traps/pace.h"
 #include "supervisor/traps/waiting_calls.h"
 
@@ -29,16 +30,21 @@ class TrapServer {
   void serve(const std::atomic<bool>& stopping);
 
  private:
-  using HandleCache = std::unordered_map<pid_t, std::shared_ptr<TaskHandles>>;
+  // What one receiving thread keeps between calls.
+  struct Receiver {
+    std::unordered_map<pid_t, std::shared_ptr<TaskHandles>> handles;
+    std::optional<Pace> pace;  // the first thread's only
+    std::optional<CpuTie> tie;
+  };
 
-  // Receives and answers at most one call, noting it in `pace` if there is one. False when no more will come.
-  bool serve_one(HandleCache& handles, Pace* pace);
+  // Receives and answers at most one call. False when no more will come.
+  bool serve_one(Receiver& receiver);
   bool wake_on_same_cpu(bool wanted) const;
   void set_crowded(bool crowded);
   void assist();
 
-  // False if the call has been left to a thread that waits.
-  bool dispatch(Call& call, bool on_this_cpu);
+  void dispatch(Receiver& receiver, Call& call);
+  void leave_waiting(Receiver& receiver, Call& call, bool interruptible, WaitingCalls::Work work);
   // Empty, with `refusal` set, if the policy refused.
   std::optional<Reply> attempt(Call& call, Handler handler, std::optional<Refusal>& refusal);
   Reply refuse(const Call& call, const Refusal& refusal) const;

@@ -32,4 +32,18 @@ TEST_CASE("only several threads that read without pause are a crowd, and only on
   CHECK_FALSE(pace.alone_and_busy());
 }
 
+TEST_CASE("the trap thread stays tied for a busy caller, but not in every window, and not once it rests") {
+  Pace pace;
+  Pace::Clock::time_point now = Pace::Clock::time_point() + 1h;
+  feed(pace, now, 1, false, 10us);
+  std::size_t tied = 0;
+  for (std::size_t call = 0; call < Pace::kLooseEvery * Pace::kWindow; ++call) {
+    pace.note(100, false, now += 10us);
+    tied += pace.may_stay_tied() ? 1U : 0U;
+  }
+  CHECK(tied == (Pace::kLooseEvery - 1) * Pace::kWindow);
+  pace.note(100, false, now += 1s);
+  CHECK_FALSE(pace.may_stay_tied());
+}
+
 }  // namespace cordon::test
