@@ -169,6 +169,13 @@ Fd trap_thread_ruleset(const Policy& policy, const HostAbilities& host, std::spa
   return ruleset.take();
 }
 
+Fd ruleset_moving_no_directory(bool nor_symlink) {
+  Ruleset ruleset(
+      {.fs = LANDLOCK_ACCESS_FS_REFER | LANDLOCK_ACCESS_FS_MAKE_DIR | (nor_symlink ? LANDLOCK_ACCESS_FS_MAKE_SYM : 0)});
+  ruleset.allow("/", LANDLOCK_ACCESS_FS_REFER);
+  return ruleset.take();
+}
+
 bool enter_ruleset(int ruleset) {
   return ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
          (ruleset < 0 || ::syscall(SYS_landlock_restrict_self, ruleset, 0) == 0);

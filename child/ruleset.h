@@ -21,6 +21,9 @@ Fd sandbox_ruleset(const Policy& policy, const HostAbilities& host, std::span<co
 Fd trap_thread_ruleset(const Policy& policy, const HostAbilities& host, std::span<const int> stdio,
                        const Strings& extra_trees);
 
+// A layer for one rename of the supervisor's, whose source another run could swap after it was checked.
+Fd ruleset_moving_no_directory(bool nor_symlink);
+
 // False for O_PATH and access mode 3, with which any path can be opened.
 constexpr bool gives_access(int open_flags) {
   return (open_flags & O_PATH) == 0 && (open_flags & O_ACCMODE) != O_ACCMODE;

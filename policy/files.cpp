@@ -176,6 +176,21 @@ bool holds_unguarded_grant(const FilePolicy& files, std::string_view directory) 
   });
 }
 
+bool lies_in_unguarded_grant(const FilePolicy& files, std::string_view path) {
+  return std::ranges::any_of(files.grants, [&](const Grant& grant) {
+    return includes(grant.access, Access::write) && !grant.guarded && grant.covers(path);
+  });
+}
+
+bool moves_nearer_restriction(const FilePolicy& files, std::string_view from, std::string_view to) {
+  const auto overlaps = [&](const std::string& lifted) { return is_within(from, lifted) || is_within(lifted, from); };
+  const auto nearer = [&](const Restriction& rule) {
+    return rule.reach(to) != Reach::none &&
+           (rule.pattern.is_nearer(to, from) || std::ranges::any_of(rule.exceptions, overlaps));
+  };
+  return std::ranges::any_of(files.restrictions, nearer) || std::ranges::any_of(files.dormant, nearer);
+}
+
 const Restriction* find_matched_link(const FilePolicy& files, const Strings& links, bool hiding_only) {
   for (const std::string& link : links) {
     for (const Restriction& rule : files.restrictions) {

@@ -92,6 +92,12 @@ const Restriction* find_restriction(const std::vector<Restriction>& restrictions
 // True if `directory` is or holds a path that the kernel lets the sandbox write. That right would move with it.
 bool holds_unguarded_grant(const FilePolicy& files, std::string_view directory);
 
+// True if the kernel itself lets the sandbox make files at `path`.
+bool lies_in_unguarded_grant(const FilePolicy& files, std::string_view path);
+
+// True if this move could bring a restricted path into being, given the right thing to move.
+bool moves_nearer_restriction(const FilePolicy& files, std::string_view from, std::string_view to);
+
 // A glob can match a symlink without matching what it leads to. Going through such a link counts as a match.
 const Restriction* find_matched_link(const FilePolicy& files, const Strings& links, bool hiding_only);
 

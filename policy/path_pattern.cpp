@@ -29,15 +29,25 @@ std::uint64_t PathPattern::skip_empty_matches(std::uint64_t positions) const {
 }
 
 Reach PathPattern::reach(std::string_view path) const {
-  if (!is_within(path, root_)) return is_within(root_, path) ? Reach::ancestor : Reach::none;
-  // Bit i says that the names so far can be matched by the first i segments.
+  return follow(path).reach;
+}
+
+bool PathPattern::is_nearer(std::string_view to, std::string_view from) const {
+  const Progress before = follow(from);
+  const Progress after = follow(to);
+  if (after.reach == Reach::none || before.reach == Reach::covered || to == from) return false;
+  return !is_within(to, root_) || after.reach > before.reach || (after.positions & ~before.positions) != 0;
+}
+
+PathPattern::Progress PathPattern::follow(std::string_view path) const {
+  if (!is_within(path, root_)) return {is_within(root_, path) ? Reach::ancestor : Reach::none};
   std::uint64_t positions = skip_empty_matches(1);
   bool named = true;
   std::string_view rest = path.substr(root_.size());
   while ((positions & bit(segments_.size())) == 0) {
     if (rest.starts_with('/')) rest.remove_prefix(1);
-    if (positions == 0) return Reach::none;
-    if (rest.empty()) return named ? Reach::ancestor : Reach::passing;
+    if (positions == 0) return {};
+    if (rest.empty()) return {named ? Reach::ancestor : Reach::passing, positions};
     const std::string_view name = rest.substr(0, std::min(rest.find('/'), rest.size()));
     rest.remove_prefix(name.size());
     std::uint64_t next = 0;
@@ -53,7 +63,7 @@ Reach PathPattern::reach(std::string_view path) const {
     }
     positions = skip_empty_matches(next);
   }
-  return Reach::covered;
+  return {Reach::covered, positions};
 }
 
 std::string PathPattern::text() const {

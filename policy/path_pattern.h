@@ -25,11 +25,19 @@ class PathPattern {
   explicit PathPattern(std::string root, Strings segments = {});
 
   Reach reach(std::string_view path) const;
+  // Whether something that moves from one path to the other could match, or hold a match, where it did not before.
+  bool is_nearer(std::string_view to, std::string_view from) const;
   bool is_glob() const { return !segments_.empty(); }
   const std::string& root() const { return root_; }
   std::string text() const;
 
  private:
+  struct Progress {
+    Reach reach = Reach::none;
+    std::uint64_t positions = 0;  // bit i says that the path can be matched by the first i segments
+  };
+
+  Progress follow(std::string_view path) const;
   std::uint64_t skip_empty_matches(std::uint64_t positions) const;
 
   std::string root_;

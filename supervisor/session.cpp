@@ -112,14 +112,27 @@ class Session {
     ::eventfd_write(abandon_event_.get(), 1);
   }
 
-  // Over the session's policy and each of its tools'.
-  bool any_policy(const std::function<bool(const Policy&)>& holds) const {
+  // The session's, and each of its tools'.
+  std::vector<const Policy*> policies() const {
+    std::vector<const Policy*> all{&policy_};
     for (const auto& [name, tool] : broker_.tools()) {
-      for (const auto& [caller, edge] : tool.by_caller) {
-        if (holds(edge.policy)) return true;
+      for (const auto& [caller, edge] : tool.by_caller) all.push_back(&edge.policy);
+    }
+    return all;
+  }
+
+  bool any_policy(const std::function<bool(const Policy&)>& holds) const {
+    return std::ranges::any_of(policies(), [&](const Policy* policy) { return holds(*policy); });
+  }
+
+  Strings writable_trees() const {
+    Strings trees;
+    for (const Policy* policy : policies()) {
+      for (const Grant& grant : policy->files.grants) {
+        if (grant.kind == GrantKind::tree && includes(grant.access, Access::write)) trees.push_back(grant.path);
       }
     }
-    return holds(policy_);
+    return trees;
   }
 
   bool is_writable(const std::string& path) const {
@@ -144,6 +157,7 @@ class Session {
 
   void start_services() {
     directories_.emplace(policy_, host_);
+    claims_.emplace(host_.state_dir(), writable_trees());
     if (policy_.tier != Tier::sandbox) return;
     install_shims(policy_.shim_dir(), policy_.shims);
     start_rollback();
@@ -185,9 +199,9 @@ class Session {
   }
 
   SandboxServices services_for(const Policy& policy, int depth) {
-    SandboxServices services{.anyone_writes = writable_, .journal = journal_.get()};
-    services.holds_unguarded_grant = [this](const std::string& directory) {
-      return any_policy([&](const Policy& each) { return holds_unguarded_grant(each.files, directory); });
+    SandboxServices services{.anyone_writes = writable_, .claims = &*claims_, .journal = journal_.get()};
+    services.for_any_policy = [this](auto holds, const std::string& path) {
+      return any_policy([&](const Policy& each) { return holds(each.files, path); });
     };
     services.on_denial = [this, &policy](const Denial& denial, pid_t pid) { log_->refused(policy.name, denial, pid); };
     services.on_change = [this](std::string_view operation, const std::string& path) {
@@ -249,6 +263,7 @@ class Session {
     for (const std::string& name : outcome_.limits_reached) log_->record(Event("limit").text("limit", name));
     fence_.reset();
     if (journal_) outcome_.rollback_changes = journal_->finish();
+    claims_.reset();
     directories_.reset();
     if (const std::lock_guard lock(abandon_mutex_); !abandoned_.empty()) {
       outcome_.warnings.push_back("the run was stopped: " + abandoned_);
@@ -280,6 +295,7 @@ class Session {
   std::optional<Attendant> attendant_;
   Approver approver_;
   std::optional<RunDirectories> directories_;
+  std::optional<TreeClaims> claims_;
   std::unique_ptr<RollbackJournal> journal_;
   std::unique_ptr<Proxy> proxy_;
   std::unique_ptr<ProxyClient> proxy_client_;

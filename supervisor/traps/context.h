@@ -18,6 +18,7 @@
 #include "supervisor/traps/call.h"
 #include "supervisor/traps/own_sockets.h"
 #include "supervisor/traps/resolver.h"
+#include "supervisor/tree_claims.h"
 
 namespace cordon {
 
@@ -36,7 +37,8 @@ struct SandboxServices {
   std::function<std::optional<Verdict>(std::string_view name, const FileStatus&)> vet_program;
   // Both ask about every sandbox of the run.
   Writable anyone_writes;
-  std::function<bool(const std::string& directory)> holds_unguarded_grant;
+  std::function<bool(bool (*holds)(const FilePolicy&, std::string_view), const std::string& path)> for_any_policy;
+  const TreeClaims* claims = nullptr;
   Approver approver;  // set if the sandbox may ask for paths outside its grants
   std::function<bool(const Denial&)> worth_asking;
   RollbackJournal* journal = nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/path.h"
+#include "child/ruleset.h"
 
 namespace cordon {
 namespace {
@@ -19,6 +20,7 @@ bool scan(int directory, const std::string& prefix, const Visit& visit, int dept
   bool whole = true;
   for (const std::string& name : list_directory(".", listed.get())) {
     const auto status = link_status_of(name, listed.get());
+    whole = whole && (status || errno == ENOENT);  // another run may have closed the directory just now
     const std::string relative = prefix + name;
     if (!status || !visit(relative, *status) || !S_ISDIR(status->st_mode)) continue;
     const Fd inner = open_at(listed.get(), name, O_PATH | O_DIRECTORY | O_NOFOLLOW);
@@ -142,11 +144,30 @@ void require_symlink_harmless(const TrapContext& context, const std::string& pat
   }
 }
 
+std::unique_ptr<TreeClaims::Sole> hold_still(const TrapContext& context, Call& call, const Resolved& source,
+                                             const std::string& destination, bool exchange) {
+  const FilePolicy& files = context.policy.files;
+  if (context.host.landlock_abi < kOldestLandlockAbi || !moves_nearer_restriction(files, source.path, destination))
+    return nullptr;
+  if (!source.is(S_IFDIR) && !exchange) {
+    call.inner_fences.push_back(std::make_shared<Fd>(ruleset_moving_no_directory(!source.is(S_IFLNK))));
+    return nullptr;
+  }
+  // Where the kernel makes files, an open that was answered long ago may only now be making one.
+  const Grant* grant = decide_name(files, source.path).grant;
+  if (grant == nullptr || grant->kind != GrantKind::tree ||
+      context.services.for_any_policy(lies_in_unguarded_grant, source.path))
+    throw CallError{EXDEV};
+  auto sole = context.services.claims->take_sole(source.path);
+  if (!sole) throw CallError{EXDEV};
+  return sole;
+}
+
 void require_movable(const TrapContext& context, const Resolved& source, const std::string& destination) {
   const FilePolicy& files = context.policy.files;
   if (source.is(S_IFLNK)) require_symlink_harmless(context, destination);
   if (!source.is(S_IFDIR)) return;
-  if (context.services.holds_unguarded_grant(source.path)) {
+  if (context.services.for_any_policy(holds_unguarded_grant, source.path)) {
     throw Refusal{{"rename",
                    source.path,
                    {.rule = "granted-root", .reason = "it holds a granted path, whose rights would move with it"}}};

@@ -23,6 +23,12 @@ struct PlainName {
 std::optional<PlainName> find_plain_name(const TrapContext& context, Call& call, int directory,
                                          const std::string& path);
 
+// A move is judged by what its source is and holds. Call this first, and keep the result until the move is made: where
+// it matters, the source then cannot change meanwhile. Throws EXDEV if it could, so that the caller copies instead.
+[[nodiscard]] std::unique_ptr<TreeClaims::Sole> hold_still(const TrapContext& context, Call& call,
+                                                           const Resolved& source, const std::string& destination,
+                                                           bool exchange);
+
 // Refuses if putting `source` at `destination` would move a restricted path, or bring something into one's place.
 void require_movable(const TrapContext& context, const Resolved& source, const std::string& destination);
 

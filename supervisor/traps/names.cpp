@@ -151,8 +151,10 @@ Reply make_link(TrapContext& context, Call& call, PathArgument from, PathArgumen
   require_no_socket_smuggled(context, source, target.path);
   // Through a name in a temp directory the file could be written unseen.
   if (source.status->st_nlink > 0) prepare_change(context, grant, source.path);
+  // Another run may have put a symlink there by now, so the type is that of what will be linked.
   const Fd handle = source.open_handle();
-  return change_name(context, call, "link", target, source.status->st_mode & S_IFMT, [&](int parent, const char* name) {
+  const mode_t type = status_of(handle.get()).value_or(FileStatus{.st_mode = S_IFLNK}).st_mode & S_IFMT;
+  return change_name(context, call, "link", target, type, [&](int parent, const char* name) {
     return ::linkat(AT_FDCWD, own_fd_path(handle.get()).c_str(), parent, name, AT_SYMLINK_FOLLOW);
   });
 }
@@ -186,6 +188,8 @@ Reply rename_name(TrapContext& context, Call& call, PathArgument from, PathArgum
   }
   const Grant* source_grant = require_name(context, call, "rename", source);
   const Grant* target_grant = require_name(context, call, source.is(S_IFREG) ? "create" : "rename", target);
+  const auto source_held = hold_still(context, call, source, target.path, exchange);
+  const auto target_held = exchange ? hold_still(context, call, target, source.path, exchange) : nullptr;
   require_move(context, source, target, target_grant);
   if (exchange) require_move(context, target, source, source_grant);
 

@@ -113,9 +113,18 @@ class Walk {
     if (restricted(RESOLVE_NO_XDEV) && status_of(next.get())->st_dev != status_of(directory_.get())->st_dev)
       return EXDEV;
     directory_ = std::move(next);
-    if (name == "..") here_.resize(parent_path(here_).size());
-    if (name != ".." && name != ".") here_ = join_path(here_, name);
+    if (name == "..") return learn_where_above();
+    if (name != ".") here_ = join_path(here_, name);
     return 0;
+  }
+
+  // Another run may have moved the directory that was just left, so the one above is asked for its name.
+  int learn_where_above() {
+    const auto above = path_of(directory_.get());
+    if (!above) return errno;
+    if (*above != parent_path(here_) && restricted(RESOLVE_BENEATH | RESOLVE_IN_ROOT)) return EAGAIN;
+    here_ = *above;
+    return here_.starts_with('/') ? 0 : ENOENT;
   }
 
   int finish(LastLink last, bool& finished) {

@@ -51,6 +51,27 @@ TEST_CASE("path patterns agree with a naive matcher, and never lose sight of a m
   CHECK(PathPattern("/r").reach("/rr") == Reach::none);
 }
 
+TEST_CASE("a move that is not called nearer brings nothing nearer to a match") {
+  std::mt19937 random(2);
+  const auto some_path = [&](const std::string& top) {
+    return join_path(top, join(pick(random, {"a", "b", "ab"}, 3), "/"));
+  };
+  int harmless = 0;
+  for (int round = 0; round < 50000; ++round) {
+    const PathPattern pattern(some_path("/"), pick(random, {"a", "b", "*", "**", "?b"}, 4));
+    const std::string from = some_path("/");
+    const std::string to = some_path("/");
+    const std::string inside = some_path("");
+    if (pattern.is_nearer(to, from) || pattern.reach(to) == Reach::none) continue;
+    ++harmless;
+    CAPTURE(pattern.text(), from, to, inside);
+    if (pattern.reach(lexical_path(to + inside)) > pattern.reach(lexical_path(from + inside))) FAIL();
+  }
+  CHECK(harmless > 1000);
+  CHECK_FALSE(PathPattern("/r", {"**", ".env"}).is_nearer("/r/a/b", "/r/c"));
+  CHECK(PathPattern("/r", {"**", ".env"}).is_nearer("/r/a", "/tmp/a"));
+}
+
 TEST_CASE("what the git config parser accepts, git reads the same way") {
   const World world;
   need_program("git");

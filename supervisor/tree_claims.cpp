@@ -1,0 +1,65 @@
+#include "supervisor/tree_claims.h"
+
+#include <cstring>
+
+#include "audit/merkle.h"
+#include "base/file.h"
+#include "base/path.h"
+
+namespace cordon {
+namespace {
+
+// How much of a directory a run can write.
+constexpr std::string_view kAll = "all";
+constexpr std::string_view kPart = "part";
+
+off_t byte_for(std::string_view extent, std::string_view path) {
+  const Hash hash = Sha256().add(extent).add(path).finish();
+  std::uint64_t number = 0;
+  std::memcpy(&number, hash.data(), sizeof number);
+  return static_cast<off_t>(number >> 2U);
+}
+
+std::vector<std::string_view> path_and_ancestors(std::string_view path) {
+  std::vector<std::string_view> paths{path};
+  while (paths.back().size() > 1) paths.push_back(parent_path(paths.back()));
+  return paths;
+}
+
+}  // namespace
+
+TreeClaims::TreeClaims(const std::string& state_dir, const Strings& trees)
+    : file_(open_path(state_dir + "/trees.lock", O_RDWR | O_CREAT, 0600)) {
+  for (const std::string& tree : trees) {
+    claimed_.insert(byte_for(kAll, tree));
+    for (const std::string_view above : path_and_ancestors(tree)) claimed_.insert(byte_for(kPart, above));
+  }
+  for (const off_t byte : claimed_) {
+    if (!lock(byte, F_RDLCK, F_OFD_SETLKW)) file_.reset();
+  }
+}
+
+std::unique_ptr<TreeClaims::Sole> TreeClaims::take_sole(const std::string& path) const {
+  auto sole = std::make_unique<Sole>(*this);
+  if (!sole->take(byte_for(kPart, path))) return nullptr;
+  for (const std::string_view above : path_and_ancestors(path)) {
+    if (!sole->take(byte_for(kAll, above))) return nullptr;
+  }
+  return sole;
+}
+
+bool TreeClaims::lock(off_t byte, short type, int command) const {
+  struct flock range{.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+  return TEMP_FAILURE_RETRY(::fcntl(file_.get(), command, &range)) == 0;
+}
+
+bool TreeClaims::Sole::take(off_t byte) {
+  taken_.push_back(byte);
+  return claims_.lock(byte, F_WRLCK, F_OFD_SETLK);
+}
+
+TreeClaims::Sole::~Sole() {
+  for (const off_t byte : taken_) claims_.lock(byte, claims_.claimed_.contains(byte) ? F_RDLCK : F_UNLCK, F_OFD_SETLK);
+}
+
+}  // namespace cordon
