@@ -4,6 +4,7 @@
 #include <linux/fs.h>
 #include <linux/fscrypt.h>
 #include <linux/fsverity.h>
+#include <linux/msdos_fs.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <sched.h>
@@ -31,6 +32,7 @@ using Calls = std::initializer_list<int>;
 
 constexpr Action kAllow = SCMP_ACT_ALLOW;
 constexpr unsigned long kExt4SetVersion = _IOW('f', 4, long);
+constexpr unsigned long kExt4Migrate = _IO('f', 9);
 
 constexpr Action refuse(int error) {
   return SCMP_ACT_ERRNO(static_cast<unsigned>(error));
@@ -146,10 +148,10 @@ class FilterBuilder {
                  SCMP_SYS(removexattr), SCMP_SYS(lremovexattr), SCMP_SYS(fremovexattr)});
     add_ioctls(action, {FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR});
     // These change a file, or make and remove directories, through a descriptor that is only open for reading.
-    add_ioctls(refuse(EPERM),
-               {FS_IOC_SETVERSION, kExt4SetVersion, FS_IOC_ENABLE_VERITY, FS_IOC_SET_ENCRYPTION_POLICY,
-                BTRFS_IOC_SNAP_CREATE, BTRFS_IOC_SNAP_CREATE_V2, BTRFS_IOC_SUBVOL_CREATE, BTRFS_IOC_SUBVOL_CREATE_V2,
-                BTRFS_IOC_SNAP_DESTROY, BTRFS_IOC_SNAP_DESTROY_V2, BTRFS_IOC_SUBVOL_SETFLAGS});
+    add_ioctls(refuse(EPERM), {FS_IOC_SETVERSION, kExt4SetVersion, kExt4Migrate, FAT_IOCTL_SET_ATTRIBUTES,
+                               FS_IOC_ENABLE_VERITY, FS_IOC_SET_ENCRYPTION_POLICY, BTRFS_IOC_SNAP_CREATE,
+                               BTRFS_IOC_SNAP_CREATE_V2, BTRFS_IOC_SUBVOL_CREATE, BTRFS_IOC_SUBVOL_CREATE_V2,
+                               BTRFS_IOC_SNAP_DESTROY, BTRFS_IOC_SNAP_DESTROY_V2, BTRFS_IOC_SUBVOL_SETFLAGS});
   }
 
   void add_socket_creation() {

@@ -83,6 +83,11 @@ TEST_CASE("metadata outside the writable paths cannot change", "[guarantee]") {
   check_attempts(world, {"--read", world.outside}, kMetadata, "EACCES", setup);
   check_attempts(world, {"--read", world.outside}, {"call(463, -100, path.encode(), 0, b'user.a', bytes(16), 16)"},
                  "ENOSYS", setup);
+  // The inode's generation, ext4's extents flag and FAT's attributes, each of which needs only a readable file.
+  check_attempts(
+      world, {"--read", world.outside},
+      {"fcntl.ioctl(fd, 0x40087602, bytes(8))", "fcntl.ioctl(fd, 0x6609)", "fcntl.ioctl(fd, 0x40047211, bytes(4))"},
+      "EPERM", setup);
   CHECK(snapshot(world.outside) == before);
   check_attempts(world, {"--allow", world.outside}, kMetadata, "ok", setup);
 }
