@@ -177,7 +177,11 @@ GitUserFiles git_user_files(const HostEnv& host) {
   if (const std::string chosen = host.get("GIT_CONFIG_GLOBAL"); chosen.starts_with('/') && chosen != "/dev/null") {
     roots.push_back(chosen);
   }
-  return follow_includes(std::move(roots), host);
+  GitUserFiles files = follow_includes(std::move(roots), host);
+  for (std::string& hooks : files.hook_paths) {
+    if (hooks.starts_with("~/")) hooks = expand(hooks, "", host);
+  }
+  return files;
 }
 
 }  // namespace cordon

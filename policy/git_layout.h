@@ -29,7 +29,7 @@ GitTrustedPaths git_trusted_paths(const GitLayout& layout, const HostEnv& host);
 struct GitUserFiles {
   Strings configs;     // the user's own, and what they include
   Strings data;        // ignore, attribute and template files that those name
-  Strings hook_paths;  // core.hooksPath, as written
+  Strings hook_paths;  // core.hooksPath; a relative one starts at each work tree
 };
 GitUserFiles git_user_files(const HostEnv& host);
 

@@ -112,8 +112,7 @@ void build_files(Policy& policy, const HostEnv& host) {
     rules.grant_support(git.configs, "git's user config");
     rules.grant_support(git.data, "git's user config");
     for (const std::string& hooks : git.hook_paths) {
-      if (hooks.starts_with('/') || hooks.starts_with("~/"))
-        rules.grant_support({hooks.starts_with('/') ? hooks : host.home + hooks.substr(1)}, "git's user config");
+      if (hooks.starts_with('/')) rules.grant_support({hooks}, "git's user config");
     }
   }
   rules.restrict_and_finish(settings.filesystem);
