@@ -75,8 +75,18 @@ def start_up(bench: Bench) -> None:
         bench.report(f"start-up of {name}", (times.get(name) or seconds) * 1000, "ms")
 
 
-def against_bare(bench: Bench, title: str, command: Argv, cwd: Path, levels: dict[str, float | None]) -> None:
-    prefixes = {"bare": [], "bubblewrap": bubblewrap(cwd), **{flags: bench.run(*flags.split()) for flags in levels}}
+def build_floor(bench: Bench) -> str:
+    root = Path(__file__).resolve().parent.parent
+    program = str(bench.directory("bin") / "floor")
+    subprocess.run(["c++", "-std=c++20", "-O2", "-static", f"-I{root}", str(root / "bench/floor.cpp"), "-o", program], check=True)
+    return program
+
+
+def against_bare(
+    bench: Bench, title: str, command: Argv, cwd: Path, levels: dict[str, float | None], floors: dict[str, Argv]
+) -> None:
+    cordons = {flags: bench.run(*flags.split()) for flags in levels}
+    prefixes: dict[str, Argv] = {"bare": [], "bubblewrap": bubblewrap(cwd), **floors, **cordons}
     times = bench.samples(31, {name: bench.timed([*prefix, *command], cwd) for name, prefix in prefixes.items()})
     bench.report(f"{title}, bare", statistics.median(times["bare"]) * 1000, "ms")
     for name in list(prefixes)[1:]:
@@ -92,13 +102,16 @@ def file_work(bench: Bench) -> None:
         archive.add(project / "packed", "unpacked")
     shutil.rmtree(project / "packed")
     (project / "a.cpp").write_text(SOURCE)
+    floor = build_floor(bench)
+    fence: dict[str, Argv] = {"the fence alone": [floor, "fence"]}
     subprocess.run(["sync"], check=True)
     if bench.has("rg"):
         levels = {"--watch none": 1.1, "--watch writes": 1.15, "--watch all": 3.5, "--deny **/.env": None}
-        against_bare(bench, "ripgrep over 20,000 files", ["rg", "-c", "line 777 of", "src"], project, levels)
-    against_bare(bench, "C++ compile", ["c++", "-O1", "a.cpp", "-o", "a"], project, {"--watch writes": 1.15})
+        against_bare(bench, "ripgrep over 20,000 files", ["rg", "-c", "line 777 of", "src"], project, levels, fence)
+    against_bare(bench, "C++ compile", ["c++", "-O1", "a.cpp", "-o", "a"], project, {"--watch writes": 1.15}, {})
     untar = ["sh", "-c", "tar --no-same-owner -xf packed.tar && rm -r unpacked"]
-    against_bare(bench, "untar and delete 4,000 files", untar, project, {"--watch none": 1.1, "--watch writes": 2.5})
+    levels = {"--watch none": 1.1, "--watch writes": 2.5}
+    against_bare(bench, "untar and delete 4,000 files", untar, project, levels, {**fence, "the traps alone": [floor, "traps"]})
 
 
 def traps(bench: Bench) -> None:
