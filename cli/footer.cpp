@@ -19,6 +19,7 @@ namespace {
 constexpr std::size_t kMostLines = 12;
 constexpr std::size_t kFoldFrom = 4;
 constexpr std::size_t kLongestTarget = 200;
+constexpr std::size_t kLongestAdvice = 1000;
 constexpr std::size_t kMostArgumentWords = 200;
 constexpr std::array kPackageManagers{"bun", "cargo", "go", "gradle", "npm", "pip", "pnpm", "uv", "yarn"};
 
@@ -69,8 +70,10 @@ std::string denial_lines(const std::vector<CountedDenial>& denials, const Policy
                     count > 1 ? fmt::format(" ({} times)", count) : "",
                     sandbox == kSessionCaller ? "" : ", by " + printable(sandbox), printable(shortened(verdict.reason)),
                     verdict.origin.empty() ? "" : " (" + printable(verdict.origin) + ")");
-    for (const std::string& help : advice_for(denials[i], policy, host))
-      text += "           " + styled(shortened(help), Style::dim, STDERR_FILENO) + "\n";
+    for (const std::string& help : advice_for(denials[i], policy, host)) {
+      // Part of a flag would grant some other path.
+      if (help.size() <= kLongestAdvice) text += "           " + styled(help, Style::dim, STDERR_FILENO) + "\n";
+    }
   }
   if (denials.size() > kMostLines) text += fmt::format("  and {} more\n", denials.size() - kMostLines);
   return text;

@@ -303,4 +303,15 @@ TEST_CASE("flags give back the workspace and a command that a profile withholds"
   CHECK(world.has("made"));
 }
 
+TEST_CASE("the footer gives a long flag whole, or not at all") {
+  const World world;
+  const std::string name(220, 'n');
+  const std::string path = world.write(world.outside + "/" + name, "x");
+  CHECK_HAS(world.run({}, "echo > " + path).err, "to allow: --allow-file " + path + "\n");
+  const std::string longer = world.write(world.outside + "/d/" + join(Strings(5, name), "/"), "x");
+  const std::string footer = world.run({}, "echo > " + longer).err;
+  CHECK_HAS(footer, "outside the writable paths");
+  CHECK_LACKS(footer, "to allow");
+}
+
 }  // namespace cordon::test
