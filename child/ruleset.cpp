@@ -176,6 +176,12 @@ Fd ruleset_moving_no_directory(bool nor_symlink) {
   return ruleset.take();
 }
 
+Fd ruleset_binding_beneath(int directory) {
+  Ruleset ruleset({.fs = LANDLOCK_ACCESS_FS_MAKE_SOCK});
+  ruleset.allow(directory, LANDLOCK_ACCESS_FS_MAKE_SOCK);
+  return ruleset.take();
+}
+
 bool enter_ruleset(int ruleset) {
   return ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
          (ruleset < 0 || ::syscall(SYS_landlock_restrict_self, ruleset, 0) == 0);

@@ -23,6 +23,8 @@ Fd trap_thread_ruleset(const Policy& policy, const HostAbilities& host, std::spa
 
 // A layer for one rename of the supervisor's, whose source another run could swap after it was checked.
 Fd ruleset_moving_no_directory(bool nor_symlink);
+// A layer for one bind of the supervisor's, whose path the kernel walks again.
+Fd ruleset_binding_beneath(int directory);
 
 // False for O_PATH and access mode 3, with which any path can be opened.
 constexpr bool gives_access(int open_flags) {

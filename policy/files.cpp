@@ -191,6 +191,18 @@ bool moves_nearer_restriction(const FilePolicy& files, std::string_view from, st
   return std::ranges::any_of(files.restrictions, nearer) || std::ranges::any_of(files.dormant, nearer);
 }
 
+bool is_wholly_writable(const FilePolicy& files, std::string_view directory) {
+  const Grant* grant = decide_file(files, directory, Access::write).grant;
+  return grant != nullptr && grant->is_tree() &&
+         find_restriction(files.restrictions, directory, Reach::passing) == nullptr;
+}
+
+bool is_restricted_deeper(const FilePolicy& files, std::string_view path) {
+  return std::ranges::any_of(files.restrictions, [&](const Restriction& rule) {
+    return rule.pattern.may_end_in(base_name(path)) && rule.reach(parent_path(path)) != Reach::none;
+  });
+}
+
 const Restriction* find_matched_link(const FilePolicy& files, const Strings& links, bool hiding_only) {
   for (const std::string& link : links) {
     for (const Restriction& rule : files.restrictions) {

@@ -98,6 +98,12 @@ bool lies_in_unguarded_grant(const FilePolicy& files, std::string_view path);
 // True if this move could bring a restricted path into being, given the right thing to move.
 bool moves_nearer_restriction(const FilePolicy& files, std::string_view from, std::string_view to);
 
+// True if any name may be made at any depth beneath `directory`.
+bool is_wholly_writable(const FilePolicy& files, std::string_view directory);
+
+// True if a glob could restrict the last name of `path` in some directory beneath the one that holds it.
+bool is_restricted_deeper(const FilePolicy& files, std::string_view path);
+
 // A glob can match a symlink without matching what it leads to. Going through such a link counts as a match.
 const Restriction* find_matched_link(const FilePolicy& files, const Strings& links, bool hiding_only);
 

@@ -39,6 +39,11 @@ bool PathPattern::is_nearer(std::string_view to, std::string_view from) const {
   return !is_within(to, root_) || after.reach > before.reach || (after.positions & ~before.positions) != 0;
 }
 
+bool PathPattern::may_end_in(std::string_view name) const {
+  const auto last = std::find_if(segments_.rbegin(), segments_.rend(), [](auto& segment) { return segment != "**"; });
+  return last != segments_.rend() && wildcard_match(*last, name);
+}
+
 PathPattern::Progress PathPattern::follow(std::string_view path) const {
   if (!is_within(path, root_)) return {is_within(root_, path) ? Reach::ancestor : Reach::none};
   std::uint64_t positions = skip_empty_matches(1);

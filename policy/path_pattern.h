@@ -27,6 +27,8 @@ class PathPattern {
   Reach reach(std::string_view path) const;
   // Whether something that moves from one path to the other could match, or hold a match, where it did not before.
   bool is_nearer(std::string_view to, std::string_view from) const;
+  // Whether a glob could match a path by having `name` as its last.
+  bool may_end_in(std::string_view name) const;
   bool is_glob() const { return !segments_.empty(); }
   const std::string& root() const { return root_; }
   std::string text() const;

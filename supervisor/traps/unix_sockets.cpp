@@ -1,9 +1,11 @@
 // Unix sockets: the sandbox's own just work, and the host's need a grant.
 #include <sys/un.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/path.h"
+#include "child/ruleset.h"
 #include "supervisor/traps/guard.h"
 #include "supervisor/traps/socket_calls.h"
 
@@ -37,28 +39,43 @@ bool is_stale(const SocketAddress& address) {
   return ::connect(probe.get(), address.get(), address.length) != 0 && errno == ECONNREFUSED;
 }
 
-// The name given to bind is what getsockname and peers see, so the caller's spelling is kept where it means the same.
-SocketAddress spelling_for_bind(TrapContext& context, Call& call, const std::string& name, const Resolved& target) {
-  if (!target.through_proc && name.starts_with('/')) return address_of(name);
-  if (!context.private_cwd) {
-    const bool fits = target.path.size() <= sizeof(sockaddr_un::sun_path);
-    return address_of(fits ? target.path : own_fd_path(target.parent.get()) + "/" + target.name);
-  }
-  if (!target.through_proc) {
-    checked(::fchdir(checked(call.open_proc("cwd", O_PATH)).get()));
-    // Another thread of the caller may have changed directory since the name was checked.
-    const auto parent = status_of(std::string(parent_path(name)));
-    if (parent && same_file(*parent, status_of(target.parent.get()).value_or(FileStatus{}))) return address_of(name);
-  }
+// An address that leads straight to the checked directory, whatever is moved meanwhile.
+SocketAddress pinned_address(const TrapContext& context, const Resolved& target) {
+  if (!context.private_cwd) return address_of(own_fd_path(target.parent.get()) + "/" + target.name);
   checked(::fchdir(target.parent.get()));
   return address_of(target.name);
 }
 
-bool was_born_since(int fd, const timespec& time) {
+bool enter_callers_directory(const TrapContext& context, Call& call, const std::string& name, const Resolved& target) {
+  if (!context.private_cwd) return false;
+  checked(::fchdir(checked(call.open_proc("cwd", O_PATH)).get()));
+  // Another thread of the caller may have changed directory since the name was checked.
+  const auto parent = status_of(std::string(parent_path(name)));
+  return parent && same_file(*parent, status_of(target.parent.get()).value_or(FileStatus{}));
+}
+
+// getsockname and peers see the name given to bind, so the caller's spelling is kept where it can be. The kernel walks
+// it again, under a layer that keeps it beneath the checked directory. If something is restricted there, the path must
+// also have no symlink or dots: to bend such a path, that directory would have to move, with what is restricted in it.
+SocketAddress spelling_for_bind(TrapContext& context, Call& call, const std::string& name, const Resolved& target) {
+  const bool direct = target.links.empty() && std::ranges::count(split(name, '/'), "..") == 0;
+  if (!target.through_proc && (direct || is_wholly_writable(context.policy.files, parent_path(target.path))) &&
+      (name.starts_with('/') || enter_callers_directory(context, call, name, target))) {
+    return address_of(name);
+  }
+  return target.path.size() <= sizeof(sockaddr_un::sun_path) ? address_of(target.path)
+                                                             : pinned_address(context, target);
+}
+
+// Another run, or this one where renames are not trapped, may have put one of the host's sockets in the new one's
+// place.
+bool is_newly_bound(const TrapContext& context, int handle, const timespec& bound) {
   struct statx status{};
-  return ::statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) == 0 && (status.stx_mask & STATX_BTIME) != 0 &&
-         std::pair<std::int64_t, std::int64_t>(status.stx_btime.tv_sec, status.stx_btime.tv_nsec) >=
-             std::pair<std::int64_t, std::int64_t>(time.tv_sec, time.tv_nsec);
+  if (::statx(handle, "", AT_EMPTY_PATH, STATX_BTIME | STATX_CTIME, &status) != 0) return false;
+  if ((status.stx_mask & STATX_BTIME) == 0) return context.policy.watch != Watch::none;
+  const auto moment = [](const auto& time) { return std::pair<std::int64_t, std::int64_t>(time.tv_sec, time.tv_nsec); };
+  // A file server's clock may be behind, but a move would have changed the ctime.
+  return moment(status.stx_btime) >= moment(bound) || moment(status.stx_btime) == moment(status.stx_ctime);
 }
 
 Reply bind_path(TrapContext& context, Call& call, const CallerSocket& socket, const std::string& name) {
@@ -71,13 +88,17 @@ Reply bind_path(TrapContext& context, Call& call, const CallerSocket& socket, co
   if (!granted) prepare_change(context, grant, target.path);
   const mode_t mode = creation_mode(context, call, 0777);
   if (!context.private_cwd) ::fchmod(socket.fd.get(), mode);
+  if (context.host.landlock_abi >= kOldestLandlockAbi)
+    call.inner_fences.push_back(std::make_shared<Fd>(ruleset_binding_beneath(target.parent.get())));
+  // What a glob would restrict does not hold a directory in place, so then no other run may be able to move it.
+  const bool deeper = is_restricted_deeper(files, target.path);
+  const auto sole = deeper ? context.services.claims->take_sole(target.path) : nullptr;
   timespec before{};
   ::clock_gettime(CLOCK_REALTIME_COARSE, &before);
-  bind_for_caller(context, call, socket, spelling_for_bind(context, call, name, target));
-  // Where renames are not trapped, one of the host's sockets may have been put in its place by now.
+  bind_for_caller(context, call, socket,
+                  deeper && !sole ? pinned_address(context, target) : spelling_for_bind(context, call, name, target));
   Fd handle = target.open_handle();
-  if (context.policy.watch != Watch::none || was_born_since(handle.get(), before))
-    context.sockets.add_path(std::move(handle));
+  if (is_newly_bound(context, handle.get(), before)) context.sockets.add_path(std::move(handle));
   note_change(context, grant, "bind", target.path);
   return Reply::done();
 }

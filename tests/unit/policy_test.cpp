@@ -72,6 +72,38 @@ TEST_CASE("a move that is not called nearer brings nothing nearer to a match") {
   CHECK(PathPattern("/r", {"**", ".env"}).is_nearer("/r/a", "/tmp/a"));
 }
 
+TEST_CASE("a name that a glob cannot end in is matched only beneath a match") {
+  std::mt19937 random(3);
+  int matched = 0;
+  for (int round = 0; round < 20000; ++round) {
+    const PathPattern pattern("/r", pick(random, {"a", "b", "*", "**", "?b"}, 4));
+    const std::string parent = join_path("/r", join(pick(random, {"a", "b", "ab"}, 4), "/"));
+    for (const char* name : {"a", "b", "ab"}) {
+      if (pattern.reach(parent) == Reach::covered || pattern.reach(join_path(parent, name)) != Reach::covered) continue;
+      ++matched;
+      CAPTURE(pattern.text(), parent, name);
+      if (!pattern.may_end_in(name)) FAIL();
+    }
+  }
+  CHECK(matched > 1000);
+  CHECK_FALSE(PathPattern("/r", {"**", ".env"}).may_end_in("app.sock"));
+}
+
+TEST_CASE("what lies beneath a directory is told from the rules alone") {
+  FilePolicy files;
+  files.grants = {{.path = "/p", .access = Access::write},
+                  {.path = "/h/f", .access = Access::write, .kind = GrantKind::file}};
+  files.restrictions = {{.pattern = PathPattern("/p/a/b")}, {.pattern = PathPattern("/p/g", {"**", "*.key"})}};
+  CHECK(is_wholly_writable(files, "/p/a/c"));
+  for (const char* directory : {"/p", "/p/a", "/p/a/b/c", "/p/g/deep", "/h", "/h/f"}) {
+    CAPTURE(directory);
+    CHECK_FALSE(is_wholly_writable(files, directory));
+  }
+  CHECK(is_restricted_deeper(files, "/p/x.key"));
+  CHECK_FALSE(is_restricted_deeper(files, "/p/a/x.key"));
+  CHECK_FALSE(is_restricted_deeper(files, "/p/g/x.sock"));
+}
+
 TEST_CASE("what the git config parser accepts, git reads the same way") {
   const World world;
   need_program("git");
