@@ -145,6 +145,28 @@ def talk(family, address, to=None, **options):
   check_attempts(world, {}, udp, landlock_abi(world) >= 10 ? "ok" : "EACCES");
 }
 
+TEST_CASE("a socket is made where its path leads, and never at a protected name", "[guarantee]") {
+  const World world;
+  CHECK_STATUS(world.bare("mkdir -p .vscode plain/sub && ln -s .vscode near && ln -s plain far"), 0);
+  const std::string setup = R"(
+here = os.getcwd()
+def bind(path, named=None):
+    server = socket.socket(socket.AF_UNIX); server.bind(here + path); server.listen()
+    assert server.getsockname() == here + (named or path), server.getsockname()
+    socket.socket(socket.AF_UNIX).connect(here + path)
+    os.unlink(here + path)
+)";
+  const Strings protected_names{"bind('/.vscode/tasks.json')", "bind('/near/tasks.json')",
+                                "bind('/plain/../.vscode/tasks.json')"};
+  check_attempts(world, {}, protected_names, "EACCES", setup);
+  CHECK_FALSE(world.has(".vscode/tasks.json"));
+  check_bare_attempts(world, protected_names, "ok", setup);
+  check_attempts(world, {},
+                 {"bind('/s')", "bind('/.vscode/s')", "bind('/far/s')", "bind('/plain/sub/../s')",
+                  "bind('/near/s', named='/.vscode/s')", "bind('/plain/../s', named='/s')"},
+                 "ok", setup);
+}
+
 TEST_CASE("a wildcard bind is loopback unless the port is published", "[guarantee]") {
   const World world;
   const std::string free_port = start_python(world, "print(socket.create_server(('', 0)).getsockname()[1])").first_line;
