@@ -19,25 +19,31 @@ class Pace {
   // Within this one, a single core is spent on little else.
   static constexpr std::chrono::microseconds kCrowdedGap{40};
   static constexpr std::size_t kLooseEvery = 8;
+  static constexpr std::size_t kTrialEvery = 16;
 
   void note(pid_t thread, bool plain_read, Clock::time_point now);
 
-  // One thread makes call upon call.
-  bool alone_and_busy() const { return alone_and_busy_; }
+  // Whether callers had best get their descriptors on the trap thread's CPU.
+  bool shares_cpu() const { return shares_cpu_; }
   // Whether the trap thread may stay tied to its CPU between calls. Now and then it must not, or the scheduler could
   // never move it and its caller away from other work.
-  bool may_stay_tied() const { return alone_and_busy_ && windows_ % kLooseEvery != 0; }
+  bool may_stay_tied() const { return shares_cpu_ && windows_ % kLooseEvery != 0; }
   // Several threads are reading files as fast as they are answered.
   bool crowded() const { return windows_to_stay_crowded_ > 0; }
 
  private:
+  bool choose_for_several_callers(Clock::duration window);
+
   Clock::time_point window_start_;
   std::size_t windows_ = 0;
   std::size_t calls_ = 0;
   std::size_t plain_reads_ = 0;
   std::array<pid_t, 16> callers_{};  // the latest first
   bool took_turns_ = false;
-  bool alone_and_busy_ = false;
+  bool shares_cpu_ = false;
+  std::size_t windows_of_several_ = 0;
+  Clock::duration took_sharing_ = kBusyGap * kWindow;
+  Clock::duration took_apart_{};
   int windows_to_stay_crowded_ = 0;
 };
 

@@ -200,8 +200,8 @@ void TrapServer::dispatch(Receiver& receiver, Call& call) {
                            return run_blocking(waiting, work);
                          });
   }
-  const bool alone_and_busy = receiver.pace && receiver.pace->alone_and_busy() && same_cpu_ && !crowded_;
-  if (reply->kind != Reply::Kind::descriptor || !alone_and_busy) return call.answer(*reply);
+  const bool shares_cpu = receiver.pace && receiver.pace->shares_cpu() && same_cpu_ && !crowded_;
+  if (reply->kind != Reply::Kind::descriptor || !shares_cpu) return call.answer(*reply);
   if (!receiver.tie) receiver.tie.emplace(0, ::sched_getcpu());
   call.answer_on_this_cpu(std::move(*reply));
 }

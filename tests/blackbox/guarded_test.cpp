@@ -337,6 +337,22 @@ print('done'))");
   CHECK(result.out == "done\n");
 }
 
+TEST_CASE("busy callers that take turns keep their CPUs, and each gets its own file") {
+  const World world;
+  const Result result = world.python({}, R"(
+import os
+from concurrent.futures import ThreadPoolExecutor
+cpus = os.sched_getaffinity(0)
+def work(name):
+    for _ in range(3000):
+        fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_APPEND); os.write(fd, name.encode()); os.close(fd)
+        assert os.sched_getaffinity(0) == cpus
+    return open(name).read() == name * 3000
+print(list(ThreadPoolExecutor(3).map(work, 'abc'))))");
+  INFO(result);
+  CHECK(result.out == "[True, True, True]\n");
+}
+
 TEST_CASE("among crowding readers each refusal is still made and recorded, and writes still work", "[guarantee]") {
   const World world;
   world.write("file", "x");

@@ -13,15 +13,26 @@ void feed(Pace& pace, Pace::Clock::time_point& now, pid_t threads, bool plain_re
     pace.note(100 + call / 50 % threads, plain_reads, now += gap);
 }
 
+// In how many of `kTrialEvery` windows two busy threads share a CPU, given the gaps that each way leads to.
+std::size_t windows_shared(Pace& pace, Pace::Clock::time_point& now, Pace::Clock::duration sharing,
+                           Pace::Clock::duration apart) {
+  std::size_t shared_calls = 0;
+  for (pid_t call = 0; call < static_cast<pid_t>(Pace::kTrialEvery * Pace::kWindow); ++call) {
+    shared_calls += pace.shares_cpu() ? 1U : 0U;
+    pace.note(100 + call % 2, false, now += pace.shares_cpu() ? sharing : apart);
+  }
+  return (shared_calls + Pace::kWindow / 2) / Pace::kWindow;
+}
+
 }  // namespace
 
-TEST_CASE("only several threads that read without pause are a crowd, and only one is alone") {
+TEST_CASE("only several threads that read without pause are a crowd, and a lone busy one shares a CPU") {
   Pace pace;
   Pace::Clock::time_point now = Pace::Clock::time_point() + 1h;
   feed(pace, now, 1, true, 10us);
-  CHECK((pace.alone_and_busy() && !pace.crowded()));
+  CHECK((pace.shares_cpu() && !pace.crowded()));
   feed(pace, now, 3, false, 10us);
-  CHECK((!pace.alone_and_busy() && !pace.crowded()));
+  CHECK((!pace.shares_cpu() && !pace.crowded()));
   feed(pace, now, 3, true, 100us);
   CHECK_FALSE(pace.crowded());
   feed(pace, now, 3, true, 10us);
@@ -29,7 +40,21 @@ TEST_CASE("only several threads that read without pause are a crowd, and only on
   pace.note(100, true, now += 1s);
   CHECK_FALSE(pace.crowded());
   feed(pace, now, 1, false, 1ms);
-  CHECK_FALSE(pace.alone_and_busy());
+  CHECK_FALSE(pace.shares_cpu());
+}
+
+TEST_CASE("several callers share a CPU while that is clearly faster, and the other way is still tried") {
+  Pace pace;
+  Pace::Clock::time_point now = Pace::Clock::time_point() + 1h;
+  const auto settles_on = [&](Pace::Clock::duration sharing, Pace::Clock::duration apart) {
+    for (int settling = 0; settling < 2; ++settling) windows_shared(pace, now, sharing, apart);
+    return windows_shared(pace, now, sharing, apart);
+  };
+  CHECK(settles_on(30us, 80us) == Pace::kTrialEvery - 1);
+  CHECK(settles_on(30us, 15us) == 1);
+  CHECK(settles_on(5us, 15us) == Pace::kTrialEvery - 1);
+  CHECK(settles_on(60us, 80us) == 1);
+  CHECK(settles_on(1ms, 1ms) == 0);
 }
 
 TEST_CASE("the trap thread stays tied for a busy caller, but not in every window, and not once it rests") {
