@@ -161,6 +161,7 @@ def bind(path, named=None):
   check_attempts(world, {}, protected_names, "EACCES", setup);
   CHECK_FALSE(world.has(".vscode/tasks.json"));
   check_bare_attempts(world, protected_names, "ok", setup);
+  check_attempts(world, {"--bypass-protection", ".vscode/tasks.json"}, {"bind('/.vscode/tasks.json')"}, "ok", setup);
   check_attempts(world, {},
                  {"bind('/s')", "bind('/.vscode/s')", "bind('/far/s')", "bind('/plain/sub/../s')",
                   "bind('/near/s', named='/.vscode/s')", "bind('/plain/../s', named='/s')"},

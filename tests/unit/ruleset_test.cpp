@@ -70,6 +70,8 @@ TEST_CASE("the layer for a rename moves a file, and no directory that took its p
   CHECK(move_under(for_file, "file") == 0);
   CHECK(move_under(for_symlink, "link") == 0);
   CHECK(world.bare("ls -A to").out == "file\nlink\n");
+  CHECK(move_under(Fd(), "directory") == 0);
+  CHECK(world.has("to/directory"));
 }
 
 }  // namespace
