@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
-#include "policy/toolchains.h"
+#include "policy/build/toolchains.h"
 
 namespace cordon {
 namespace {
@@ -25,10 +25,10 @@ Strings command_line(const RunRequest& request) {
 }
 
 // True once the shim has gone, or has had a signal that would have ended the tool.
-bool shim_gave_up(int door, int milliseconds) {
-  pollfd entry{door, POLLIN, 0};
+bool shim_gave_up(int channel, int milliseconds) {
+  pollfd entry{channel, POLLIN, 0};
   if (::poll(&entry, 1, milliseconds) <= 0) return false;
-  const auto message = receive_door_message(door, 0);
+  const auto message = receive_message(channel, 0);
   const auto signal = message && message->fields.size() > 1 ? parse_unsigned(message->fields[1]) : std::nullopt;
   return !signal || *signal == SIGINT || *signal == SIGTERM || *signal == SIGHUP || *signal == SIGQUIT;
 }
@@ -75,58 +75,59 @@ std::optional<Verdict> Broker::vet_program(const std::string& sandbox, std::stri
   return std::nullopt;
 }
 
-bool Broker::ask(const Visitor& visitor, int door, const RunRequest& request, const InvocationVerdict& verdict) const {
+bool Broker::ask(const Requester& requester, int channel, const RunRequest& request,
+                 const InvocationVerdict& verdict) const {
   if (!services_.approver) return false;
   auto answer = std::make_shared<std::promise<bool>>();
   std::future<bool> approved = answer->get_future();
-  services_.approver(
-      {ApprovalKind::command, "run", shell_line(command_line(request)),
-       visitor.policy->name + " (pid " + std::to_string(visitor.pid) + ")", verdict.verdict.reason, verdict.approval},
-      [answer](bool yes) { answer->set_value(yes); });
+  services_.approver({ApprovalKind::command, "run", shell_line(command_line(request)),
+                      requester.policy->name + " (pid " + std::to_string(requester.pid) + ")", verdict.verdict.reason,
+                      verdict.approval},
+                     [answer](bool yes) { answer->set_value(yes); });
   while (approved.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
-    if (shim_gave_up(door, 20)) return false;
+    if (shim_gave_up(channel, 20)) return false;
   }
   return approved.get();
 }
 
-Verdict Broker::decide(const Visitor& visitor, int door, const RunRequest& request, int running) const {
+Verdict Broker::decide(const Requester& requester, int channel, const RunRequest& request, int running) const {
   if (!tools_.contains(request.tool)) return {.rule = "not-brokered", .reason = "no such tool is listed"};
-  if (visitor.depth >= kDeepestChain)
+  if (requester.depth >= kDeepestChain)
     return {.rule = "chain-too-deep", .reason = "tools may nest " + std::to_string(kDeepestChain) + " deep"};
   if (running > kMostRunning)
     return {.rule = "too-many-tools", .reason = counted(kMostRunning, "tool") + " are running already"};
-  InvocationVerdict result = invocation_verdict(session_.settings.broker, request.tool, visitor.policy->name,
+  InvocationVerdict result = invocation_verdict(session_.settings.broker, request.tool, requester.policy->name,
                                                 request.arguments, parse_environment(request.environment));
   if (result.decision == Decision::approve) {
-    result.verdict.allowed = ask(visitor, door, request, result);
+    result.verdict.allowed = ask(requester, channel, request, result);
     if (!result.verdict.allowed) result.verdict.reason += "; it was not approved";
   }
   return result.verdict;
 }
 
-void Broker::serve(const Visitor& visitor, int door, DoorMessage message) {
+void Broker::serve(const Requester& requester, int channel, Message message) {
   const auto request = RunRequest::from_fields(message.fields, message.fds.size());
   if (!request) throw Error("bad-request", "the shim's request is malformed", "", kExitDenied);
   const auto built_in = services_.built_in.find(request->tool);
   if (built_in != services_.built_in.end() && !tools_.contains(request->tool)) {
-    send_door_message(door, {"exited", std::to_string(built_in->second(visitor, request->arguments)), "0"});
+    send_message(channel, {"exited", std::to_string(built_in->second(requester, request->arguments)), "0"});
     return;
   }
   const Slot slot(running_);
-  const Verdict verdict = decide(visitor, door, *request, slot.number());
+  const Verdict verdict = decide(requester, channel, *request, slot.number());
   Event event("tool");
-  event.text("tool", request->tool).text("caller", visitor.policy->name).argv("argv", command_line(*request));
+  event.text("tool", request->tool).text("caller", requester.policy->name).argv("argv", command_line(*request));
   event.flag("allowed", verdict.allowed).text("rule", verdict.rule).text("reason", verdict.reason);
-  if (verdict.allowed) return run(visitor, door, *request, std::move(message.fds), std::move(event));
+  if (verdict.allowed) return run(requester, channel, *request, std::move(message.fds), std::move(event));
   services_.events->record(event);
-  services_.on_denial(visitor.policy->name, {"run", request->tool, verdict});
+  services_.on_denial(requester.policy->name, {"run", request->tool, verdict});
   throw Error("command-denied", request->tool + " was refused: " + verdict.reason,
               verdict.fix.empty() ? "see `cordon why --command " + shell_word(request->tool) + " -- ARGS`"
                                   : "add " + verdict.fix,
               kExitDenied);
 }
 
-void Broker::run(const Visitor& visitor, int door, const RunRequest& request, std::vector<Fd> fds, Event event) {
+void Broker::run(const Requester& requester, int channel, const RunRequest& request, std::vector<Fd> fds, Event event) {
   const Tool& tool = tools_.at(request.tool);
   if (tool.executable.empty()) {
     throw Error("command-not-found", request.tool + " was not installed when the run began",
@@ -137,7 +138,7 @@ void Broker::run(const Visitor& visitor, int door, const RunRequest& request, st
     throw Error("tool-changed", tool.executable + " was replaced after the run began", "start the run again",
                 kExitDenied);
   }
-  const ToolPolicy& policy = tool.by_caller.at(visitor.policy->name);
+  const ToolPolicy& policy = tool.by_caller.at(requester.policy->name);
   const std::int64_t number = ++launches_;
   event.text("executable", tool.executable).text("executable_sha256", services_.digest(pinned.file.get()));
   services_.events->record(event.number("launch", number));
@@ -146,19 +147,19 @@ void Broker::run(const Visitor& visitor, int door, const RunRequest& request, st
         Event("tool_exit").text("tool", request.tool).number("launch", number).number("exit_status", status));
   };
 
-  ToolLaunch launch{policy, request, visitor, pinned.script ? -1 : pinned.file.get(), {request.tool}};
+  ToolLaunch launch{policy, request, requester, pinned.script ? -1 : pinned.file.get(), {request.tool}};
   launch.argv.insert(launch.argv.end(), policy.settings->argv_prepend.begin(), policy.settings->argv_prepend.end());
   launch.argv.insert(launch.argv.end(), request.arguments.begin(), request.arguments.end());
   launch.environment = tool_environment(policy, parse_environment(request.environment));
   try {
-    ToolAttendant attendant(door, *policy.settings);
-    attendant.meter_output(request.fd_numbers, fds);
+    ToolMonitor monitor(channel, *policy.settings);
+    monitor.meter_output(request.fd_numbers, fds);
     for (const Fd& fd : fds) launch.fds.push_back(fd.get());
     const std::unique_ptr<RunningTool> running = services_.launch(launch);
     fds.clear();
-    const ToolReport ending = attendant.attend(*running);
+    const ToolReport ending = monitor.wait_for(*running);
     record_exit(ending.status);
-    send_door_message(door, {"exited", std::to_string(ending.status), std::to_string(ending.signal)});
+    send_message(channel, {"exited", std::to_string(ending.status), std::to_string(ending.signal)});
   } catch (const Error& error) {
     record_exit(error.exit_status());
     throw;

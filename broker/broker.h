@@ -8,19 +8,19 @@
 
 #include "audit/event.h"
 #include "base/file.h"
-#include "broker/doorman.h"
 #include "broker/running_tool.h"
 #include "broker/shim_protocol.h"
-#include "policy/approval.h"
-#include "policy/invocation.h"
-#include "policy/tools.h"
+#include "policy/build/tools.h"
+#include "policy/rules/approval.h"
+#include "policy/rules/commands.h"
+#include "supervisor/request_server.h"
 
 namespace cordon {
 
 struct ToolLaunch {
   const ToolPolicy& tool;
   const RunRequest& request;
-  Visitor caller;
+  Requester caller;
   int executable_fd = -1;  // negative for a script, which its interpreter opens by name
   Strings argv;
   Environment environment;
@@ -34,7 +34,7 @@ struct BrokerServices {
   Approver approver;
   std::function<std::string(int fd)> digest;
   // Shims that the supervisor answers itself. Each returns an exit status, or throws Error.
-  std::map<std::string, std::function<int(const Visitor&, const Strings& arguments)>> built_in;
+  std::map<std::string, std::function<int(const Requester&, const Strings& arguments)>> built_in;
 };
 
 // Runs listed tools for their shims, each in a sandbox of its own.
@@ -50,7 +50,7 @@ class Broker {
   void connect(BrokerServices services) { services_ = std::move(services); }
 
   // Answers one shim, and returns when its tool has ended. Thread-safe. Throws Error for the shim to print.
-  void serve(const Visitor& visitor, int door, DoorMessage message);
+  void serve(const Requester& requester, int channel, Message message);
 
   // A refusal if `sandbox` is about to run a listed tool without its shim. `name` is how the caller spelled it.
   std::optional<Verdict> vet_program(const std::string& sandbox, std::string_view name,
@@ -63,9 +63,9 @@ class Broker {
     bool script = false;
   };
 
-  Verdict decide(const Visitor& visitor, int door, const RunRequest& request, int running) const;
-  bool ask(const Visitor& visitor, int door, const RunRequest& request, const InvocationVerdict& verdict) const;
-  void run(const Visitor& visitor, int door, const RunRequest& request, std::vector<Fd> fds, Event event);
+  Verdict decide(const Requester& requester, int channel, const RunRequest& request, int running) const;
+  bool ask(const Requester& requester, int channel, const RunRequest& request, const InvocationVerdict& verdict) const;
+  void run(const Requester& requester, int channel, const RunRequest& request, std::vector<Fd> fds, Event event);
 
   const Policy& session_;
   Tools tools_;

@@ -11,7 +11,7 @@
 #include "base/channel.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "broker/door.h"
+#include "base/message.h"
 
 namespace cordon {
 namespace {
@@ -20,7 +20,7 @@ constexpr int kExitKilled = 128 + SIGKILL;
 
 }  // namespace
 
-void ToolAttendant::meter_output(const std::vector<int>& numbers, std::vector<Fd>& fds) {
+void ToolMonitor::meter_output(const std::vector<int>& numbers, std::vector<Fd>& fds) {
   for (std::size_t i = 0; i < numbers.size(); ++i) {
     if (numbers[i] != STDOUT_FILENO && numbers[i] != STDERR_FILENO) continue;
     const bool is_out = numbers[i] == STDOUT_FILENO;
@@ -33,7 +33,7 @@ void ToolAttendant::meter_output(const std::vector<int>& numbers, std::vector<Fd
 }
 
 // At most PIPE_BUF at a time, and only when the caller's side has room, so that this never blocks.
-void ToolAttendant::pass_output(Meter& meter) {
+void ToolMonitor::pass_output(Meter& meter) {
   std::array<char, PIPE_BUF> buffer;
   const ssize_t got = ::read(meter.from_tool.get(), buffer.data(), buffer.size());
   const auto length = static_cast<std::size_t>(std::max<ssize_t>(got, 0));
@@ -49,8 +49,8 @@ void ToolAttendant::pass_output(Meter& meter) {
   }
 }
 
-void ToolAttendant::hear_shim(RunningTool& tool) const {
-  const auto message = receive_door_message(door_, 1000);
+void ToolMonitor::hear_shim(RunningTool& tool) const {
+  const auto message = receive_message(channel_, 1000);
   const auto signal = message && message->fields.size() == 3 && message->fields[0] == "signal"
                           ? parse_unsigned(message->fields[1])
                           : std::nullopt;
@@ -58,7 +58,7 @@ void ToolAttendant::hear_shim(RunningTool& tool) const {
   tool.forward_signal(static_cast<int>(*signal), message->fields[2] == "1");
 }
 
-ToolReport ToolAttendant::attend(RunningTool& tool) {
+ToolReport ToolMonitor::wait_for(RunningTool& tool) {
   using Clock = std::chrono::steady_clock;
   constexpr std::uint64_t kLongestSeconds = 365ULL * 24 * 3600;
   const auto deadline = Clock::now() + std::chrono::seconds(std::min(
@@ -71,7 +71,7 @@ ToolReport ToolAttendant::attend(RunningTool& tool) {
                   "the tool was ended after " + counted(limits_.wall_time_seconds.value_or(kLongestSeconds), "second"),
                   "raise its `wall_time_seconds`", kExitKilled);
     }
-    std::vector<pollfd> sources{{door_, POLLIN, 0}, {ending ? -1 : tool.report_fd(), POLLIN, 0}};
+    std::vector<pollfd> sources{{channel_, POLLIN, 0}, {ending ? -1 : tool.report_fd(), POLLIN, 0}};
     for (const Meter& meter : meters_) {
       const bool has_output = meter.from_tool && wait_readable(meter.from_tool.get(), 0);
       sources.push_back(has_output ? pollfd{meter.to_caller.get(), POLLOUT, 0}
@@ -84,7 +84,7 @@ ToolReport ToolAttendant::attend(RunningTool& tool) {
     }
     if (sources[1].revents != 0) {
       const ToolReport report = tool.next_report().value_or(ToolReport{.status = kExitKilled, .signal = SIGKILL});
-      if (report.stopped) send_door_message(door_, {"stopped", std::to_string(report.signal)});
+      if (report.stopped) send_message(channel_, {"stopped", std::to_string(report.signal)});
       if (!report.stopped) ending = report;
     } else if (sources[0].revents != 0) {
       hear_shim(tool);

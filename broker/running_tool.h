@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/fd.h"
-#include "policy/settings.h"
+#include "policy/profile/settings.h"
 
 namespace cordon {
 
@@ -28,15 +28,15 @@ class RunningTool {
 };
 
 // Stays with one tool until it ends: passes on its shim's signals, and keeps its time and output limits.
-class ToolAttendant {
+class ToolMonitor {
  public:
-  ToolAttendant(int door, const ToolSandboxSettings& limits) : door_(door), limits_(limits) {}
+  ToolMonitor(int channel, const ToolSandboxSettings& limits) : channel_(channel), limits_(limits) {}
 
   // Puts a pipe in place of each standard stream that has a limit.
   void meter_output(const std::vector<int>& numbers, std::vector<Fd>& fds);
 
   // Throws Error if a limit is passed or the shim goes.
-  ToolReport attend(RunningTool& tool);
+  ToolReport wait_for(RunningTool& tool);
 
  private:
   struct Meter {
@@ -50,7 +50,7 @@ class ToolAttendant {
   void pass_output(Meter& meter);
   void hear_shim(RunningTool& tool) const;
 
-  int door_;
+  int channel_;
   const ToolSandboxSettings& limits_;
   std::vector<Meter> meters_;
 };

@@ -13,10 +13,10 @@
 #include "base/channel.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/message.h"
 #include "base/path.h"
-#include "broker/door.h"
 #include "broker/shim_protocol.h"
-#include "policy/invocation.h"
+#include "policy/rules/commands.h"
 
 namespace cordon {
 namespace {
@@ -86,8 +86,8 @@ int run_shim(const std::string& tool, const Strings& arguments) {
   sigfillset(&all);
   ::sigprocmask(SIG_BLOCK, &all, nullptr);
   const Fd signals(::signalfd(-1, &all, SFD_CLOEXEC));
-  const Fd door = open_door();
-  if (!door || !send_door_message(door.get(), request.to_fields(), request.fd_numbers)) {
+  const Fd channel = connect_to_supervisor();
+  if (!channel || !send_message(channel.get(), request.to_fields(), request.fd_numbers)) {
     throw Error("no-supervisor", "cannot ask cordon to run " + tool + ": " + errno_text(errno),
                 "a shim works only inside the run that made it", kExitDenied);
   }
@@ -96,13 +96,13 @@ int run_shim(const std::string& tool, const Strings& arguments) {
     if (fd != STDERR_FILENO) ::close(fd);
   }
   while (true) {
-    std::array<pollfd, 2> sources{{{door.get(), POLLIN, 0}, {signals.get(), POLLIN, 0}}};
+    std::array<pollfd, 2> sources{{{channel.get(), POLLIN, 0}, {signals.get(), POLLIN, 0}}};
     ::poll(sources.data(), sources.size(), -1);
     if (signalfd_siginfo info{}; sources[1].revents != 0 && ::read(signals.get(), &info, sizeof info) > 0) {
-      send_door_message(door.get(), {"signal", std::to_string(info.ssi_signo), info.ssi_code == SI_KERNEL ? "1" : "0"});
+      send_message(channel.get(), {"signal", std::to_string(info.ssi_signo), info.ssi_code == SI_KERNEL ? "1" : "0"});
     }
     if (sources[0].revents == 0) continue;
-    const Strings fields = receive_door_reply(door.get());
+    const Strings fields = receive_reply(channel.get());
     const int signal = number_in(fields, fields[0] == "exited" ? 2 : 1);
     if (signal != 0) take_default_action(signal);
     if (fields[0] == "exited") return number_in(fields, 1);

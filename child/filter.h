@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "policy/guarantees.h"
-#include "policy/policy.h"
+#include "policy/rules/guarantees.h"
+#include "policy/rules/policy.h"
 
 namespace cordon {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "policy/guarantees.h"
+#include "policy/rules/guarantees.h"
 
 namespace cordon {
 

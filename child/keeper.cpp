@@ -188,7 +188,7 @@ class Keeper {
   const bool supervised = Keeper(options, channel, command, supervisor).serve();
   if (!supervised && options.terminal != nullptr) rescue_terminal(*options.terminal);
   kill_descendants();
-  if (!supervised && !options.litter.empty()) {
+  if (!supervised && !options.temp_dirs.empty()) {
     const std::array<char*, 1> no_environment{};
     ::execve("/proc/self/exe", sweep_argv, no_environment.data());
   }
@@ -201,7 +201,7 @@ class Keeper {
 
 pid_t start_keeper(LaunchPlan& plan, const KeeperOptions& options, int channel) {
   Strings sweep{"cordon", kSweepCommand};
-  sweep.insert(sweep.end(), options.litter.begin(), options.litter.end());
+  sweep.insert(sweep.end(), options.temp_dirs.begin(), options.temp_dirs.end());
   const std::vector<char*> sweep_argv = pointer_array(sweep);
   const pid_t pid = ::fork();
   if (pid == 0) run_keeper(plan, options, channel, sweep_argv.data());

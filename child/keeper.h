@@ -52,7 +52,7 @@ struct TerminalRescue {
 struct KeeperOptions {
   bool wait_for_all = false;     // leave other processes running when the command ends
   bool wake_supervisor = false;  // the supervisor stops when the command does
-  Strings litter;                // directories to remove if the supervisor dies
+  Strings temp_dirs;             // directories to remove if the supervisor dies
   const TerminalRescue* terminal = nullptr;
 };
 

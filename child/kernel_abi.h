@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "policy/landlock_abi.h"
+#include "policy/rules/landlock_abi.h"
 
 // Kernel interface that is newer than Linux 6.1's headers.
 namespace cordon::abi {

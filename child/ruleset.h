@@ -5,8 +5,8 @@
 #include <span>
 
 #include "base/fd.h"
-#include "policy/guarantees.h"
-#include "policy/policy.h"
+#include "policy/rules/guarantees.h"
+#include "policy/rules/policy.h"
 
 namespace cordon {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "cli/command.h"
-#include "cli/output.h"
+#include "cli/flags/command.h"
+#include "cli/output/output.h"
 
 namespace cordon {
 namespace {

@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "broker/shim.h"
 #include "child/keeper.h"
-#include "cli/command.h"
-#include "cli/output.h"
+#include "cli/flags/command.h"
+#include "cli/output/output.h"
 #include "supervisor/job_control.h"
 
 namespace cordon {

@@ -1,4 +1,4 @@
-# Compiles profiles/**/*.json into TARGET, as embedded_files() of policy/embedded.h.
+# Compiles profiles/**/*.json into TARGET, as embedded_files() of policy/profile/embedded.h.
 function(cordon_embed_profiles target)
   file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/profiles profiles/*.json)
   set(rows "")
@@ -8,7 +8,7 @@ function(cordon_embed_profiles target)
     string(APPEND rows "      {\"${file}\", R\"cordon(${text})cordon\"},\n")
   endforeach()
   set(output ${PROJECT_BINARY_DIR}/generated/embedded.cpp)
-  file(WRITE ${output}.new "#include \"policy/embedded.h\"
+  file(WRITE ${output}.new "#include \"policy/profile/embedded.h\"
 
 const std::vector<cordon::EmbeddedFile>& cordon::embedded_files() {
   static const std::vector<EmbeddedFile> files{

@@ -1,7 +1,6 @@
-# Makes the target cordon_NAME from the folder NAME. USES names the folders that it may include;
-# the test `layers` holds the sources to that list.
+# Makes the target cordon_NAME from the folder NAME, linked to the layers that were made before it.
 function(cordon_layer name)
-  cmake_parse_arguments(LAYER "OBJECT" "" "USES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(LAYER "OBJECT" "" "LIBRARIES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/cli/main\\.cpp$")
   set(target cordon_${name})
@@ -10,10 +9,8 @@ function(cordon_layer name)
     set(kind OBJECT)
   endif()
   add_library(${target} ${kind} ${sources})
-  set_property(GLOBAL APPEND PROPERTY CORDON_LAYERS ${name})
-  set_property(TARGET ${target} PROPERTY CORDON_USES ${LAYER_USES})
-  list(TRANSFORM LAYER_USES PREPEND cordon_)
-  target_link_libraries(${target} PUBLIC ${LAYER_USES} ${LAYER_LIBRARIES})
+  target_link_libraries(${target} PUBLIC ${CORDON_LAYER_BELOW} ${LAYER_LIBRARIES})
+  set(CORDON_LAYER_BELOW ${target} PARENT_SCOPE)
   target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
   target_compile_definitions(${target} PRIVATE CORDON_VERSION="${PROJECT_VERSION}")
   if(name STREQUAL "base")

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "proxy/credential.h"
-#include "proxy/loop.h"
-#include "proxy/name_book.h"
+#include "proxy/credentials/credential.h"
+#include "proxy/dns/name_book.h"
+#include "proxy/io/loop.h"
 #include "proxy/proxy.h"
 
 namespace cordon::proxy {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "audit/redact.h"
-#include "policy/invocation.h"
+#include "policy/rules/commands.h"
 
 namespace cordon::proxy {
 namespace {

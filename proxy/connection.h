@@ -4,7 +4,7 @@
 #include <string>
 
 #include "proxy/clients.h"
-#include "proxy/refusal.h"
+#include "proxy/http/refusal.h"
 #include "proxy/relay.h"
 #include "proxy/upstream.h"
 
@@ -48,8 +48,8 @@ class Connection {
   const ClientPointer& client() const { return client_; }  // null until it has proved itself
   const NetworkPolicy& policy() const { return client_->policy; }
   const ProxyLimits& limits() const { return services.options.limits; }
-  void belongs_to(ClientPointer client);                   // throws Refusal if the client has too many
-  bool has_claim() const { return client_ && !surplus_; }  // to its place, when the proxy is full
+  void belongs_to(ClientPointer client);                         // throws Refusal if the client has too many
+  bool is_within_share() const { return client_ && !surplus_; }  // to its place, when the proxy is full
 
   // These return an allowing verdict, after asking a person if the policy says so, or throw Refusal.
   Task<Verdict> admit_host(const HostPort& server);

@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "policy/sockets.h"
-#include "proxy/dns.h"
+#include "policy/rules/sockets.h"
+#include "proxy/dns/dns.h"
 #include "proxy/serve.h"
 
 namespace cordon::proxy {
@@ -80,7 +80,7 @@ class Server final : public Proxy {
   bool make_room() {
     if (served_.size() < services_.options.limits.connections) return true;
     const auto weakest =
-        std::ranges::find_if(served_, [](const auto& entry) { return !entry.second.connection.has_claim(); });
+        std::ranges::find_if(served_, [](const auto& entry) { return !entry.second.connection.is_within_share(); });
     if (weakest == served_.end()) return false;
     served_.erase(weakest);
     return true;

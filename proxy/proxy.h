@@ -9,8 +9,8 @@
 #include "base/host_env.h"
 #include "base/ip_address.h"
 #include "base/subprocess.h"
-#include "policy/approval.h"
-#include "policy/network.h"
+#include "policy/rules/approval.h"
+#include "policy/rules/network.h"
 #include "proxy/limits.h"
 
 namespace cordon {

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "base/channel.h"
-#include "proxy/secret.h"
-#include "proxy/stream.h"
+#include "proxy/credentials/secret.h"
+#include "proxy/io/stream.h"
 
 namespace cordon::proxy {
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "policy/sockets.h"
-#include "proxy/byte_reader.h"
-#include "proxy/dns.h"
+#include "base/byte_reader.h"
+#include "policy/rules/sockets.h"
+#include "proxy/dns/dns.h"
 #include "proxy/forward.h"
 #include "proxy/serve.h"
-#include "proxy/tls_hello.h"
+#include "proxy/tls/hello.h"
 
 namespace cordon::proxy {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "proxy/clients.h"
-#include "proxy/refusal.h"
+#include "proxy/http/refusal.h"
 
 namespace cordon::proxy {
 namespace {

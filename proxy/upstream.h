@@ -3,11 +3,11 @@
 #include <list>
 #include <string>
 
-#include "policy/network.h"
-#include "proxy/http.h"
+#include "policy/rules/network.h"
+#include "proxy/dns/resolver.h"
+#include "proxy/http/http.h"
+#include "proxy/io/stream.h"
 #include "proxy/limits.h"
-#include "proxy/resolver.h"
-#include "proxy/stream.h"
 
 namespace cordon::proxy {
 

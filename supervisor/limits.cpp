@@ -106,8 +106,8 @@ std::optional<CgroupPlan> plan_cgroup(const std::vector<CgroupFacts>& ancestry, 
   return std::nullopt;
 }
 
-ResourceFence::ResourceFence(const Limits& limits, bool waived, const std::string& run_id, pid_t helper,
-                             const Writable& writable)
+ResourceLimiter::ResourceLimiter(const Limits& limits, bool waived, const std::string& run_id, pid_t helper,
+                                 const Writable& writable)
     : limits_(limits) {
   std::vector<CgroupFacts> ancestry;
   for (const std::string& directory :
@@ -130,11 +130,11 @@ ResourceFence::ResourceFence(const Limits& limits, bool waived, const std::strin
               "process with --waive limits");
 }
 
-ResourceFence::~ResourceFence() {
+ResourceLimiter::~ResourceLimiter() {
   if (!cgroup_.empty()) ::rmdir(cgroup_.c_str());
 }
 
-bool ResourceFence::make_cgroup(const CgroupPlan& plan, const std::string& run_id, pid_t helper) {
+bool ResourceLimiter::make_cgroup(const CgroupPlan& plan, const std::string& run_id, pid_t helper) {
   if (plan.move_aside) {
     const std::string leaf = plan.parent + "/supervisor";
     if ((::mkdir(leaf.c_str(), 0755) != 0 && errno != EEXIST) || !write_control(leaf + "/cgroup.procs", "0"))
@@ -159,7 +159,7 @@ bool ResourceFence::make_cgroup(const CgroupPlan& plan, const std::string& run_i
   return static_cast<bool>(procs_);
 }
 
-void ResourceFence::apply(ProcessState& process) const {
+void ResourceLimiter::apply(ProcessState& process) const {
   process.cgroup_procs = procs_.get();
   if (procs_) return;
   // Not RLIMIT_AS, since JavaScript and Go runtimes reserve far more addresses than they use.
@@ -170,7 +170,7 @@ void ResourceFence::apply(ProcessState& process) const {
     process.limits.push_back(lowered(RLIMIT_NPROC, threads_of_user() + kOwnThreads + *limits_.processes));
 }
 
-Strings ResourceFence::reached() const {
+Strings ResourceLimiter::reached() const {
   Strings names;
   if (cgroup_.empty()) return names;
   if (limits_.memory_bytes && counter(cgroup_ + "/memory.events", "oom ") > 0) names.emplace_back("memory");

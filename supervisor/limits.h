@@ -48,13 +48,13 @@ struct CgroupPlan {
 std::optional<CgroupPlan> plan_cgroup(const std::vector<CgroupFacts>& ancestry, Limits limits);
 
 // Holds the processes of one run to --memory and --max-processes.
-class ResourceFence {
+class ResourceLimiter {
  public:
   // `helper` is another process of cordon's that may share its cgroup, or 0. Throws Error.
-  ResourceFence(const Limits& limits, bool waived, const std::string& run_id, pid_t helper, const Writable& writable);
-  ResourceFence(const ResourceFence&) = delete;
-  ResourceFence& operator=(const ResourceFence&) = delete;
-  ~ResourceFence();
+  ResourceLimiter(const Limits& limits, bool waived, const std::string& run_id, pid_t helper, const Writable& writable);
+  ResourceLimiter(const ResourceLimiter&) = delete;
+  ResourceLimiter& operator=(const ResourceLimiter&) = delete;
+  ~ResourceLimiter();
 
   void apply(ProcessState& process) const;
   const std::string& cgroup() const { return cgroup_; }  // empty if per-process limits stand in

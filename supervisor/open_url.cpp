@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "policy/host.h"
+#include "policy/rules/host.h"
 
 namespace cordon {
 namespace {
@@ -104,22 +104,22 @@ Verdict UrlOpener::open(std::string_view url) {
   return {.rule = "no-browser", .reason = "the host could not start a browser: set BROWSER, or open the URL by hand"};
 }
 
-std::function<int(const Visitor&, const Strings&)> url_shim_handler(const Policy& policy, const HostEnv& host,
-                                                                    const Writable& writable, RunLog& log) {
+std::function<int(const Requester&, const Strings&)> url_shim_handler(const Policy& policy, const HostEnv& host,
+                                                                      const Writable& writable, RunLog& log) {
   const auto opener = std::make_shared<UrlOpener>(policy.settings.open_urls, host, writable);
-  return [opener, &policy, &log](const Visitor& visitor, const Strings& arguments) {
+  return [opener, &policy, &log](const Requester& requester, const Strings& arguments) {
     if (arguments.size() != 1) throw Error("usage", "in a sandbox, xdg-open takes one URL", "", kExitDenied);
     const std::string url = arguments[0].substr(0, kLongestUrl + 1);
-    const Verdict verdict = visitor.policy == &policy
+    const Verdict verdict = requester.policy == &policy
                                 ? opener->open(url)
                                 : Verdict{.rule = "origin-not-allowed", .reason = "a tool cannot open URLs"};
     log.record(Event("open_url")
                    .url("url", url)
                    .flag("allowed", verdict.allowed)
                    .text("rule", verdict.rule)
-                   .number("pid", visitor.pid));
+                   .number("pid", requester.pid));
     if (verdict.allowed) return 0;
-    log.summarise(visitor.policy->name, {"browse", url.substr(0, url.find_first_of("?#")), verdict});
+    log.summarise(requester.policy->name, {"browse", url.substr(0, url.find_first_of("?#")), verdict});
     throw Error("url-not-opened", "the URL was not opened: " + verdict.reason, "", kExitDenied);
   };
 }

@@ -5,9 +5,9 @@
 #include <string>
 
 #include "base/subprocess.h"
-#include "broker/doorman.h"
-#include "policy/settings.h"
-#include "policy/verdict.h"
+#include "policy/profile/settings.h"
+#include "policy/rules/verdict.h"
+#include "supervisor/request_server.h"
 #include "supervisor/run_log.h"
 
 namespace cordon {
@@ -40,7 +40,7 @@ class UrlOpener {
 inline constexpr const char* kUrlShim = "xdg-open";
 
 // Answers that shim for the session of `policy`, and records each request.
-std::function<int(const Visitor&, const Strings&)> url_shim_handler(const Policy& policy, const HostEnv& host,
-                                                                    const Writable& writable, RunLog& log);
+std::function<int(const Requester&, const Strings&)> url_shim_handler(const Policy& policy, const HostEnv& host,
+                                                                      const Writable& writable, RunLog& log);
 
 }  // namespace cordon

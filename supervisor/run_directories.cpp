@@ -51,7 +51,7 @@ RunDirectories::RunDirectories(const Policy& policy, const HostEnv& host) {
     const Fd& lock = locks_.emplace_back(open_path(note, O_RDONLY));
     if (file && ::flock(lock.get(), LOCK_EX) == 0) write_all(file.get(), policy.run_dir + '\0' + policy.tmpdir);
     temporary_.push_back(note);
-    if (!policy.cache_dir.empty()) claim_cache(policy);
+    if (!policy.cache_dir.empty()) lock_cache(policy);
   } catch (const Error& error) {
     if (error.code() == "cache-conflict") throw;
   }
@@ -78,7 +78,7 @@ void RunDirectories::make_temporary(const std::string& path) {
   temporary_.push_back(path);
 }
 
-void RunDirectories::claim_cache(const Policy& policy) {
+void RunDirectories::lock_cache(const Policy& policy) {
   make_directories(policy.cache_dir);
   const std::string label = std::string(parent_path(policy.cache_dir)) + "/workspace";
   if (!exists(label)) replace_file(label, policy.workspace);

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/fd.h"
-#include "policy/policy.h"
+#include "policy/rules/policy.h"
 
 namespace cordon {
 
@@ -23,7 +23,7 @@ class RunDirectories {
 
  private:
   void make_temporary(const std::string& path);
-  void claim_cache(const Policy& policy);
+  void lock_cache(const Policy& policy);
 
   Strings temporary_;
   std::vector<Fd> locks_;

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "audit/event.h"
-#include "audit/seen_set.h"
-#include "policy/policy.h"
+#include "audit/write/seen_set.h"
+#include "policy/rules/policy.h"
 
 namespace cordon {
 

@@ -37,7 +37,7 @@ Sandbox::Sandbox(const Policy& policy, const HostAbilities& host, SandboxService
     if (policy.tier == Tier::sandbox && policy.confined()) {
       plan.confine(policy, host);
       context_.standard_streams = describe_streams(streams);
-      Strings own_trees = launch.keeper.litter;
+      Strings own_trees = launch.keeper.temp_dirs;
       if (context_.services.journal != nullptr) own_trees.push_back(context_.services.journal->directory());
       // What a person may approve is not known beforehand, so then there is no ceiling.
       const Fd ceiling = context_.services.approver ? Fd() : trap_thread_ruleset(policy, host, streams, own_trees);

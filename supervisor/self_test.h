@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/host_env.h"
-#include "policy/guarantees.h"
+#include "policy/rules/guarantees.h"
 
 // Tests each guarantee by attempting what it forbids, on files and sockets made for the purpose.
 namespace cordon {

@@ -6,15 +6,15 @@
 
 #include <algorithm>
 
-#include "audit/digest_cache.h"
-#include "audit/recorder.h"
+#include "audit/write/digest_cache.h"
+#include "audit/write/recorder.h"
 #include "base/path.h"
 #include "broker/shim.h"
-#include "policy/policy_json.h"
-#include "policy/why.h"
-#include "supervisor/lifecycle/main_loop.h"
+#include "policy/build/policy_json.h"
+#include "policy/build/why.h"
+#include "supervisor/main_loop.h"
 #include "supervisor/open_url.h"
-#include "supervisor/probes.h"
+#include "supervisor/routine_denials.h"
 #include "supervisor/run_directories.h"
 #include "supervisor/tool_sandbox.h"
 
@@ -32,10 +32,10 @@ void prepare_process() {
   ::umask(077);
 }
 
-void answer_why(const Visitor& visitor, int door, const DoorMessage& message) {
+void answer_why(const Requester& requester, int channel, const Message& message) {
   const auto question = Question::from_fields(message.fields);
   if (!question) throw Error("bad-request", "the question is malformed", "");
-  send_door_message(door, answer_question(*visitor.policy, *question).to_fields());
+  send_message(channel, answer_question(*requester.policy, *question).to_fields());
 }
 
 // Under --watch writes a single file is readable by its inode, which the host may replace.
@@ -68,8 +68,8 @@ class Session {
     const std::map<std::string, FileId> pinned_files = files_granted_by_inode(policy_);
     try {
       const Strings warnings = start_limits();
-      attendant_.emplace(policy_, host_, options_.attendant, outcome_.id, fence_ ? fence_->cgroup() : "", *log_);
-      approver_ = attendant_->approver();
+      control_.emplace(policy_, host_, options_.control, outcome_.id, limiter_ ? limiter_->cgroup() : "", *log_);
+      approver_ = control_->approver();
       start_services();
       if (options_.on_start) options_.on_start(warnings);
       launch();
@@ -145,9 +145,9 @@ class Session {
     if (!limits.needs_cgroup()) return {};
     const bool waived = std::ranges::count(policy_.settings.waive, "limits") > 0;
     const auto can_leave = [this](const std::string& path) { return policy_.confined() && is_writable(path); };
-    fence_.emplace(limits, waived, outcome_.id, options_.attendant.detached ? ::getppid() : 0, can_leave);
-    fence_->apply(process_);
-    if (!fence_->cgroup().empty()) return {};
+    limiter_.emplace(limits, waived, outcome_.id, options_.control.detached ? ::getppid() : 0, can_leave);
+    limiter_->apply(process_);
+    if (!limiter_->cgroup().empty()) return {};
     log_->record(Event("waiver").text("name", "limits"));
     Strings warnings{"waived limits: with no cgroup, each process is limited by itself, and not the run as a whole"};
     if (limits.processes && ::getuid() == 0)
@@ -157,7 +157,7 @@ class Session {
 
   void start_services() {
     directories_.emplace(policy_, host_);
-    claims_.emplace(host_.state_dir(), writable_trees());
+    tree_locks_.emplace(host_.state_dir(), writable_trees());
     if (policy_.tier != Tier::sandbox) return;
     install_shims(policy_.shim_dir(), policy_.shims);
     start_rollback();
@@ -172,7 +172,7 @@ class Session {
                              .approver = approver_});
     }
     if (policy_.network.needs_proxy()) proxy_client_ = proxy_->add_client(policy_.name, policy_.network);
-    start_door();
+    start_request_server();
   }
 
   void start_rollback() {
@@ -181,7 +181,7 @@ class Session {
                                       policy_.settings.rollback);
   }
 
-  void start_door() {
+  void start_request_server() {
     BrokerServices services{.events = &*log_, .approver = approver_};
     services.launch = [this](const ToolLaunch& launch) {
       return launch_tool(launch, abilities_, services_for(launch.tool.policy, launch.caller.depth + 1), proxy_.get(),
@@ -191,15 +191,15 @@ class Session {
     services.digest = [this](int fd) { return recorder_ ? executable_digest(host_.state_dir(), fd) : ""; };
     services.built_in[kUrlShim] = url_shim_handler(policy_, host_, writable_, *log_);
     broker_.connect(std::move(services));
-    doorman_ = std::make_unique<Doorman>(std::map<std::string, Doorman::Handler>{
-        {"why", answer_why}, {"run", [this](const Visitor& visitor, int door, DoorMessage message) {
-                                broker_.serve(visitor, door, std::move(message));
+    request_server_ = std::make_unique<RequestServer>(std::map<std::string, RequestServer::Handler>{
+        {"why", answer_why}, {"run", [this](const Requester& requester, int channel, Message message) {
+                                broker_.serve(requester, channel, std::move(message));
                               }}});
-    open_door_ = doorman_.get();
+    request_server_alias_ = request_server_.get();
   }
 
   SandboxServices services_for(const Policy& policy, int depth) {
-    SandboxServices services{.anyone_writes = writable_, .claims = &*claims_, .journal = journal_.get()};
+    SandboxServices services{.anyone_writes = writable_, .tree_locks = &*tree_locks_, .journal = journal_.get()};
     services.for_any_policy = [this](auto holds, const std::string& path) {
       return any_policy([&](const Policy& each) { return holds(each.files, path); });
     };
@@ -207,13 +207,13 @@ class Session {
     services.on_change = [this](std::string_view operation, const std::string& path) {
       log_->changed(operation, path);
     };
-    services.on_door = [this, &policy, depth](Fd door, pid_t pid) {
-      open_door_->admit(std::move(door), {&policy, pid, depth});
+    services.on_request = [this, &policy, depth](Fd channel, pid_t pid) {
+      request_server_alias_->admit(std::move(channel), {&policy, pid, depth});
     };
     services.vet_program = [this, &policy](std::string_view name, const FileStatus& program) {
       return broker_.vet_program(policy.name, name, program);
     };
-    services.worth_asking = [this](const Denial& denial) { return !is_harmless_probe(policy_, host_, denial); };
+    services.worth_asking = [this](const Denial& denial) { return !is_routine_denial(policy_, host_, denial); };
     if (policy.settings.approvals.capability_elevation) services.approver = approver_;
     return services;
   }
@@ -234,7 +234,7 @@ class Session {
       services.proxy = proxy_client_.get();
       services.proxy_port = proxy_->port();
     }
-    if (const Console* console = attendant_->console()) console->connect(start.process, start.keeper);
+    if (const Console* console = control_->console()) console->connect(start.process, start.keeper);
     sandbox_.emplace(policy_, abilities_, std::move(services), std::move(start));
     // Our copy of an inherited pipe would keep it from ending when the command closes its own.
     for (const FdMapping& mapping : process_.fds) {
@@ -243,8 +243,8 @@ class Session {
   }
 
   void wait_for_end() {
-    const LoopEnding ending = run_main_loop(*sandbox_, jobs_, *attendant_,
-                                            {options_.attendant.detached, options_.limits.time, abandon_event_.get()});
+    const LoopEnding ending = run_main_loop(*sandbox_, jobs_, *control_,
+                                            {options_.control.detached, options_.limits.time, abandon_event_.get()});
     outcome_.exit_status = ending.exit_status;
     if (ending.timed_out) outcome_.limits_reached.emplace_back("timeout");
     if (!sandbox_->command_has_ended()) abandon("its keeper process was killed");
@@ -252,18 +252,19 @@ class Session {
 
   void finish() {
     const bool launched = sandbox_.has_value();
-    if (attendant_) outcome_.warnings = attendant_->stop_asking();
+    if (control_) outcome_.warnings = control_->stop_asking();
     sandbox_.reset();
-    doorman_.reset();
+    request_server_.reset();
     proxy_client_.reset();
     proxy_.reset();
     // Processes fall to the supervisor only if a keeper was killed.
     if (launched) kill_descendants();
-    for (std::string& name : fence_ ? fence_->reached() : Strings{}) outcome_.limits_reached.push_back(std::move(name));
+    for (std::string& name : limiter_ ? limiter_->reached() : Strings{})
+      outcome_.limits_reached.push_back(std::move(name));
     for (const std::string& name : outcome_.limits_reached) log_->record(Event("limit").text("limit", name));
-    fence_.reset();
+    limiter_.reset();
     if (journal_) outcome_.rollback_changes = journal_->finish();
-    claims_.reset();
+    tree_locks_.reset();
     directories_.reset();
     if (const std::lock_guard lock(abandon_mutex_); !abandoned_.empty()) {
       outcome_.warnings.push_back("the run was stopped: " + abandoned_);
@@ -274,8 +275,8 @@ class Session {
     for (std::string& warning : recorder_ ? recorder_->finish(outcome_.exit_status) : Strings{})
       outcome_.warnings.push_back(std::move(warning));
     if (!launched) return;
-    attendant_->finish(outcome_.exit_status, outcome_.limits_reached,
-                       options_.last_words ? options_.last_words(outcome_) : "");
+    control_->finish(outcome_.exit_status, outcome_.limits_reached,
+                     options_.last_words ? options_.last_words(outcome_) : "");
   }
 
   const Policy& policy_;
@@ -291,17 +292,18 @@ class Session {
   Fd abandon_event_{::eventfd(0, EFD_CLOEXEC)};
   std::unique_ptr<Recorder> recorder_;
   std::optional<RunLog> log_;
-  std::optional<ResourceFence> fence_;
-  std::optional<Attendant> attendant_;
+  std::optional<ResourceLimiter> limiter_;
+  std::optional<SessionControl> control_;
   Approver approver_;
   std::optional<RunDirectories> directories_;
-  std::optional<TreeClaims> claims_;
+  std::optional<TreeLocks> tree_locks_;
   std::unique_ptr<RollbackJournal> journal_;
   std::unique_ptr<Proxy> proxy_;
   std::unique_ptr<ProxyClient> proxy_client_;
   Broker broker_;
-  Doorman* open_door_ = nullptr;  // for tools, which still run after `doorman_` is nulled and while it is destroyed
-  std::unique_ptr<Doorman> doorman_;
+  RequestServer* request_server_alias_ =
+      nullptr;  // for tools, which still run after `request_server_` is nulled and while it is destroyed
+  std::unique_ptr<RequestServer> request_server_;
   std::optional<Sandbox> sandbox_;
 };
 

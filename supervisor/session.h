@@ -4,11 +4,11 @@
 #include <optional>
 #include <string>
 
-#include "policy/guarantees.h"
-#include "policy/policy.h"
-#include "supervisor/lifecycle/attendant_options.h"
+#include "policy/rules/guarantees.h"
+#include "policy/rules/policy.h"
 #include "supervisor/limits.h"
 #include "supervisor/run_log.h"
+#include "supervisor/sessions/control_options.h"
 
 namespace cordon {
 
@@ -19,7 +19,7 @@ struct RunOptions {
   std::optional<std::string> audit_key_file;
   std::optional<std::string> session_label;
   Limits limits;
-  AttendantOptions attendant;
+  ControlOptions control;
   // Called when all is prepared, just before the command starts, with what the user should know first.
   std::function<void(const Strings& warnings)> on_start;
   // Called once the command has been executed.

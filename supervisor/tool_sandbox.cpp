@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "supervisor/traps/members.h"
+#include "base/process_table.h"
 
 namespace cordon {
 namespace {

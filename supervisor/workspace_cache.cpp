@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "policy/policy.h"
+#include "policy/rules/policy.h"
 
 namespace cordon {
 namespace {

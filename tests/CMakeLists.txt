@@ -31,11 +31,5 @@ endforeach()
 configure_file(Register.cmake.in Register.cmake @ONLY)
 set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/Register.cmake)
 
-get_property(layers GLOBAL PROPERTY CORDON_LAYERS)
-foreach(layer IN LISTS layers)
-  get_property(uses TARGET cordon_${layer} PROPERTY CORDON_USES)
-  list(JOIN uses "," uses)
-  list(APPEND layer_rules "${layer}:${uses}")
-endforeach()
-add_test(NAME layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-layers ${layer_rules}
+add_test(NAME layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-layers ${PROJECT_BINARY_DIR}
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

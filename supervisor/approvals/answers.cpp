@@ -9,8 +9,8 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "policy/document.h"
-#include "policy/policy.h"
+#include "policy/profile/document.h"
+#include "policy/rules/policy.h"
 
 namespace cordon {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/host_env.h"
-#include "policy/approval.h"
+#include "policy/rules/approval.h"
 
 namespace cordon {
 

@@ -1,7 +1,7 @@
 #include "supervisor/approvals/backends.h"
 
 #include "base/error.h"
-#include "policy/host.h"
+#include "policy/rules/host.h"
 
 namespace cordon {
 namespace {

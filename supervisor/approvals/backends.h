@@ -1,6 +1,6 @@
 #pragma once
 
-#include "policy/settings.h"
+#include "policy/profile/settings.h"
 
 namespace cordon {
 

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "base/host_env.h"
-#include "policy/approval.h"
-#include "supervisor/poller.h"
+#include "base/poller.h"
+#include "policy/rules/approval.h"
 
 namespace cordon {
 

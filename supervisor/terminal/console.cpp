@@ -97,7 +97,7 @@ void Console::connect(ProcessState& process, KeeperOptions& keeper) const {
   if (terminal_) keeper.terminal = terminal_->rescue();
 }
 
-void Console::claim_terminal() {
+void Console::take_foreground() {
   if (terminal_ && !terminal_->is_raw()) resume();
 }
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "supervisor/poller.h"
+#include "base/poller.h"
 #include "supervisor/terminal/keys.h"
 #include "supervisor/terminal/user_terminal.h"
 
@@ -29,7 +29,7 @@ class Console {
   void connect(ProcessState& process, KeeperOptions& keeper) const;
 
   // Makes the terminal raw if this job has come to the foreground.
-  void claim_terminal();
+  void take_foreground();
   // Does what is due, and says what to wait for.
   void tend(Poller& poller);
   void follow_size();

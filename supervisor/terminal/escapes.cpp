@@ -57,7 +57,7 @@ std::size_t broken_tail(std::string_view text) {
 
 }  // namespace
 
-void EscapeScanner::feed(std::string_view bytes, const Visitor& visit) {
+void EscapeScanner::feed(std::string_view bytes, const Requester& visit) {
   while (!bytes.empty()) {
     const std::size_t text = state_ == State::text ? std::min(bytes.find(kEscape), bytes.size()) : 0;
     if (text > 0) {
@@ -69,7 +69,7 @@ void EscapeScanner::feed(std::string_view bytes, const Visitor& visit) {
   }
 }
 
-void EscapeScanner::flush(const Visitor& visit) {
+void EscapeScanner::flush(const Requester& visit) {
   if (!sequence_.empty()) visit(sequence_, true);
   sequence_.clear();
   state_ = State::text;
@@ -88,7 +88,7 @@ EscapeScanner::State EscapeScanner::state_after(char byte) const {
   return contains("PX^_", {&byte, 1}) ? State::string : State::text;
 }
 
-void EscapeScanner::step(char byte, const Visitor& visit) {
+void EscapeScanner::step(char byte, const Requester& visit) {
   if (state_ == State::string_escape && byte != '\\') {
     // That escape did not end the string: it began the next sequence.
     sequence_.pop_back();

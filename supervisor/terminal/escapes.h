@@ -13,17 +13,17 @@ namespace cordon {
 class EscapeScanner {
  public:
   static constexpr std::size_t kLongestSequence = 4096;  // a longer one is visited in pieces
-  using Visitor = std::function<void(std::string_view bytes, bool is_sequence)>;
+  using Requester = std::function<void(std::string_view bytes, bool is_sequence)>;
 
-  void feed(std::string_view bytes, const Visitor& visit);
+  void feed(std::string_view bytes, const Requester& visit);
   // Gives up waiting for the end of a sequence.
-  void flush(const Visitor& visit);
+  void flush(const Requester& visit);
   const std::string& unfinished() const { return sequence_; }
 
  private:
   enum class State : std::uint8_t { text, escape, intermediate, control, command_string, string, string_escape };
 
-  void step(char byte, const Visitor& visit);
+  void step(char byte, const Requester& visit);
   State state_after(char byte) const;
 
   State state_ = State::text;

@@ -24,7 +24,7 @@ bool is_one_of(const auto& spellings, std::string_view key) {
 
 DetachKey::Result DetachKey::filter(std::string_view input) {
   Result result;
-  const EscapeScanner::Visitor visit = [&](std::string_view bytes, bool is_sequence) {
+  const EscapeScanner::Requester visit = [&](std::string_view bytes, bool is_sequence) {
     if (is_sequence) return take(bytes, result);
     for (std::size_t i = 0; i < bytes.size(); ++i) take(bytes.substr(i, 1), result);
   };

@@ -195,19 +195,19 @@ std::optional<std::uint64_t> proc_field(std::string_view text, std::string_view 
   return std::nullopt;
 }
 
-void enter_inner_fences(const Call& call) {
-  for (const std::shared_ptr<Fd>& ruleset : call.inner_fences) {
+void enter_nested_rulesets(const Call& call) {
+  for (const std::shared_ptr<Fd>& ruleset : call.nested_rulesets) {
     if (!ruleset || !enter_ruleset(ruleset->get())) throw CallError{EACCES};
   }
 }
 
-long act_within_fences(const Call& call, const std::function<long()>& action) {
+long act_within_rulesets(const Call& call, const std::function<long()>& action) {
   long result = -1;
   int error = EACCES;
   // A thread cannot leave a Landlock domain, so each such call gets one to throw away.
   std::thread([&] {
     try {
-      enter_inner_fences(call);
+      enter_nested_rulesets(call);
       result = action();
       error = errno;
     } catch (const CallError& failure) {

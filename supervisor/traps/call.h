@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "base/fd.h"
-#include "policy/settings.h"
+#include "policy/profile/settings.h"
 
 namespace cordon {
 
@@ -112,7 +112,7 @@ class Call {
   // What a person has allowed for this one call.
   std::vector<std::pair<std::string, Access>> approved;
   // The Landlock rulesets that the caller has entered on its own, outermost first.
-  std::vector<std::shared_ptr<Fd>> inner_fences;
+  std::vector<std::shared_ptr<Fd>> nested_rulesets;
 
  private:
   template <typename Use>
@@ -136,14 +136,14 @@ inline std::string proc_name_of(int fd) {
 std::optional<std::uint64_t> proc_field(std::string_view text, std::string_view name, int base = 10);
 
 // Binds the calling thread by the caller's own fences.
-void enter_inner_fences(const Call& call);
+void enter_nested_rulesets(const Call& call);
 
-long act_within_fences(const Call& call, const std::function<long()>& action);
+long act_within_rulesets(const Call& call, const std::function<long()>& action);
 
 // Makes a system call for the caller, under its own fences too. Returns the result and leaves errno.
 template <typename Action>
 long act(const Call& call, const Action& action) {
-  return call.inner_fences.empty() ? action() : act_within_fences(call, std::cref(action));
+  return call.nested_rulesets.empty() ? action() : act_within_rulesets(call, std::cref(action));
 }
 
 }  // namespace cordon

@@ -10,15 +10,15 @@
 #include <string>
 #include <vector>
 
-#include "policy/approval.h"
-#include "policy/guarantees.h"
-#include "policy/policy.h"
+#include "policy/rules/approval.h"
+#include "policy/rules/guarantees.h"
+#include "policy/rules/policy.h"
 #include "proxy/proxy.h"
-#include "supervisor/rollback/journal.h"
+#include "rollback/journal.h"
 #include "supervisor/traps/call.h"
 #include "supervisor/traps/own_sockets.h"
 #include "supervisor/traps/resolver.h"
-#include "supervisor/tree_claims.h"
+#include "supervisor/traps/tree_locks.h"
 
 namespace cordon {
 
@@ -32,13 +32,13 @@ inline FileId file_id(const FileStatus& status) {
 struct SandboxServices {
   std::function<void(const Denial&, pid_t)> on_denial;
   std::function<void(std::string_view operation, const std::string& path)> on_change;
-  std::function<void(Fd door, pid_t caller)> on_door;
+  std::function<void(Fd channel, pid_t caller)> on_request;
   // A refusal if this program may not be executed directly.
   std::function<std::optional<Verdict>(std::string_view name, const FileStatus&)> vet_program;
   // Both ask about every sandbox of the run.
   Writable anyone_writes;
   std::function<bool(bool (*holds)(const FilePolicy&, std::string_view), const std::string& path)> for_any_policy;
-  const TreeClaims* claims = nullptr;
+  const TreeLocks* tree_locks = nullptr;
   Approver approver;  // set if the sandbox may ask for paths outside its grants
   std::function<bool(const Denial&)> worth_asking;
   RollbackJournal* journal = nullptr;
@@ -67,8 +67,8 @@ struct TrapContext {
   std::optional<std::map<FileId, const Restriction*>> linked_restricted;
   OwnSockets sockets;
   std::set<std::pair<int, int>> ipc_objects;  // kind and id
-  std::map<rlim_t, std::vector<std::shared_ptr<Fd>>> inner_fences;
-  rlim_t fences_entered = 0;
+  std::map<rlim_t, std::vector<std::shared_ptr<Fd>>> nested_rulesets;
+  rlim_t rulesets_entered = 0;
 
   Resolved resolve(Call& call, int directory, int path_argument, LastLink last) const {
     return cordon::resolve(call, keeper, directory, call.string(path_argument), last);
@@ -97,7 +97,7 @@ TrapEntries signal_traps();
 TrapEntries process_traps();
 
 // Gives the call the fences that its caller entered by itself.
-void find_inner_fences(const TrapContext& context, Call& call);
+void find_nested_rulesets(const TrapContext& context, Call& call);
 void remove_ipc_objects(TrapContext& context);
 
 }  // namespace cordon

@@ -13,8 +13,8 @@
 
 #include <fmt/format.h>
 
-#include "policy/sockets.h"
-#include "supervisor/traps/members.h"
+#include "base/process_table.h"
+#include "policy/rules/sockets.h"
 
 namespace cordon {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/path.h"
-#include "supervisor/traps/members.h"
+#include "base/process_table.h"
 
 namespace cordon {
 namespace {

@@ -6,9 +6,9 @@
 #include <chrono>
 #include <future>
 
+#include "base/process_table.h"
 #include "child/kernel_abi.h"
-#include "supervisor/traps/members.h"
-#include "supervisor/traps/plain_read.h"
+#include "supervisor/traps/files/plain_read.h"
 
 namespace cordon {
 namespace {
@@ -17,7 +17,7 @@ constexpr std::size_t kMostRememberedThreads = 64;
 
 Reply run_blocking(const Call& call, const std::function<Reply()>& work) {
   try {
-    enter_inner_fences(call);
+    enter_nested_rulesets(call);
     return work();
   } catch (const CallError& failure) {
     return Reply::fail(failure.error);
@@ -68,11 +68,11 @@ TrapServer::~TrapServer() {
 
 void TrapServer::serve(const std::atomic<bool>& stopping) {
   same_cpu_ = wake_on_same_cpu(true);
-  Receiver receiver{.pace = Pace()};
+  Receiver receiver{.tuner = AffinityTuner()};
   while (!stopping && serve_one(receiver)) {
-    const Pace& pace = *receiver.pace;
-    if (!pace.may_stay_tied() || pace.crowded()) receiver.tie.reset();
-    if (pace.crowded() != crowded_) set_crowded(pace.crowded());
+    const AffinityTuner& tuner = *receiver.tuner;
+    if (!tuner.may_stay_tied() || tuner.crowded()) receiver.tie.reset();
+    if (tuner.crowded() != crowded_) set_crowded(tuner.crowded());
   }
 }
 
@@ -86,7 +86,7 @@ bool TrapServer::serve_one(Receiver& receiver) {
   if (!known) known = std::make_shared<TaskHandles>();
   Call call(listener_.get(), notification, known);
   const bool plain_read = is_plain_read(context_, call);
-  if (receiver.pace) receiver.pace->note(thread, plain_read, Pace::Clock::now());
+  if (receiver.tuner) receiver.tuner->note(thread, plain_read, AffinityTuner::Clock::now());
   plain_read ? call.answer(Reply::proceed()) : dispatch(receiver, call);
   return true;
 }
@@ -127,7 +127,7 @@ void TrapServer::assist() {
 std::optional<Reply> TrapServer::attempt(Call& call, Handler handler, std::optional<Refusal>& refusal) {
   const std::lock_guard lock(handler_mutex());
   try {
-    find_inner_fences(context_, call);
+    find_nested_rulesets(context_, call);
     return handler(context_, call);
   } catch (const CallError& failure) {
     return Reply::fail(failure.error);
@@ -200,7 +200,7 @@ void TrapServer::dispatch(Receiver& receiver, Call& call) {
                            return run_blocking(waiting, work);
                          });
   }
-  const bool shares_cpu = receiver.pace && receiver.pace->shares_cpu() && same_cpu_ && !crowded_;
+  const bool shares_cpu = receiver.tuner && receiver.tuner->shares_cpu() && same_cpu_ && !crowded_;
   if (reply->kind != Reply::Kind::descriptor || !shares_cpu) return call.answer(*reply);
   if (!receiver.tie) receiver.tie.emplace(0, ::sched_getcpu());
   call.answer_on_this_cpu(std::move(*reply));

@@ -5,9 +5,9 @@
 #include <thread>
 #include <unordered_map>
 
+#include "supervisor/traps/affinity_tuner.h"
 #include "supervisor/traps/context.h"
 #include "supervisor/traps/cpu_tie.h"
-#include "supervisor/traps/pace.h"
 #include "supervisor/traps/waiting_calls.h"
 
 namespace cordon {
@@ -33,7 +33,7 @@ class TrapServer {
   // What one receiving thread keeps between calls.
   struct Receiver {
     std::unordered_map<pid_t, std::shared_ptr<TaskHandles>> handles;
-    std::optional<Pace> pace;  // the first thread's only
+    std::optional<AffinityTuner> tuner;  // the first thread's only
     std::optional<CpuTie> tie;
   };
 

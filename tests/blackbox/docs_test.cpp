@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "policy/guarantees.h"
+#include "policy/rules/guarantees.h"
 #include "tests/support/world.h"
 
 namespace cordon::test {

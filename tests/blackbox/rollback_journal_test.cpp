@@ -7,9 +7,9 @@
 #include <random>
 
 #include "base/path.h"
-#include "supervisor/rollback/diff.h"
-#include "supervisor/rollback/journal.h"
-#include "supervisor/rollback/restore.h"
+#include "rollback/diff.h"
+#include "rollback/journal.h"
+#include "rollback/restore.h"
 #include "tests/support/tree_image.h"
 #include "tests/support/world.h"
 

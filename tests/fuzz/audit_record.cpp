@@ -7,8 +7,8 @@
 
 #include "audit/encoding.h"
 #include "audit/ledger_head.h"
-#include "audit/proof.h"
-#include "audit/summary.h"
+#include "audit/read/summary.h"
+#include "audit/verify/proof.h"
 #include "base/error.h"
 #include "base/file.h"
 

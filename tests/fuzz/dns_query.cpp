@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "proxy/dns.h"
+#include "proxy/dns/dns.h"
 
 using namespace cordon::proxy;
 

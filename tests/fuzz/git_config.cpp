@@ -1,5 +1,5 @@
 // The input is git's config before a change, a `|`, and the config after it.
-#include "policy/git_config.h"
+#include "policy/rules/git_config.h"
 
 #include <algorithm>
 #include <cstdlib>

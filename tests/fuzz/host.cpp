@@ -1,8 +1,8 @@
-#include "policy/host.h"
+#include "policy/rules/host.h"
 
 #include <cstdlib>
 
-#include "policy/endpoint.h"
+#include "policy/rules/endpoint.h"
 
 using namespace cordon;
 

@@ -1,7 +1,7 @@
 #include <cstdlib>
 
-#include "proxy/http.h"
-#include "proxy/refusal.h"
+#include "proxy/http/http.h"
+#include "proxy/http/refusal.h"
 
 using namespace cordon::proxy;
 

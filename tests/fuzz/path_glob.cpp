@@ -6,7 +6,7 @@
 
 #include "base/path.h"
 #include "base/wildcard.h"
-#include "policy/path_pattern.h"
+#include "policy/rules/path_pattern.h"
 
 using namespace cordon;
 

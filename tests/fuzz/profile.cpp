@@ -3,10 +3,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "policy/profile.h"
-#include "policy/profile_check.h"
-#include "policy/profile_json.h"
-#include "policy/profile_settings.h"
+#include "policy/profile/check.h"
+#include "policy/profile/json.h"
+#include "policy/profile/profile.h"
+#include "policy/profile/to_settings.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace cordon;

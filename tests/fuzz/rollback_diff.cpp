@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "supervisor/rollback/diff.h"
+#include "rollback/diff.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "broker/door.h"
+#include "base/message.h"
 #include "broker/shim_protocol.h"
-#include "policy/why.h"
+#include "policy/build/why.h"
 
 using namespace cordon;
 

@@ -1,0 +1,115 @@
+#include <sys/utsname.h>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/random.h"
+#include "child/host_probe.h"
+#include "cli/flags/command.h"
+#include "cli/output/output.h"
+#include "policy/profile/profile.h"
+#include "supervisor/self_test.h"
+#include "tiers/assessment.h"
+
+namespace cordon {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+struct Options {
+  Strings attempt;
+  bool json = false;
+};
+
+class Report {
+ public:
+  // Only what is `needed` decides whether the host is fit.
+  void add(const char* section, std::string_view name, bool ok, const std::string& detail, const std::string& remedy,
+           bool needed = true) {
+    if (!json.contains(section)) text += fmt::format("\n{}\n", section);
+    json[section].push_back({{"name", name}, {"ok", ok}, {"detail", detail}, {"remedy", ok ? "" : remedy}});
+    if (needed && !ok) json["ok"] = false;
+    const Style style = ok ? Style::green : needed ? Style::red : Style::yellow;
+    text += fmt::format("  {}  {:<12} {}\n",
+                        styled(ok       ? "ok  "
+                               : needed ? "FAIL"
+                                        : "no  ",
+                               style, STDOUT_FILENO),
+                        name, printable(detail));
+    if (!ok && !remedy.empty()) text += fmt::format("{:21}remedy: {}\n", "", printable(remedy));
+  }
+
+  Json json{{"ok", true}};
+  std::string text;
+};
+
+void describe_kernel(Report& report) {
+  utsname system{};
+  ::uname(&system);
+  const HostAbilities abilities = probe_host();
+  report.json.update({{"kernel", std::string(system.release)},
+                      {"landlock_abi", abilities.landlock_abi},
+                      {"can_supervise", abilities.can_supervise}});
+  report.text = fmt::format("Linux {}, Landlock ABI {}\n", std::string(system.release), abilities.landlock_abi);
+}
+
+Settings check_setup(const HostEnv& host, Report& report) {
+  Settings settings;
+  try {
+    settings = load_settings(host, std::nullopt, "");
+    report.add("setup", "config", true, fmt::format("loads; the tier is {}", tier_name(resolve_tier(settings))), "");
+  } catch (const Error& error) {
+    report.add("setup", "config", false, error.what(), error.remedy());
+    settings = {};
+  }
+  std::string existing = host.state_dir();
+  while (!exists(existing)) existing = parent_path(existing);
+  constexpr std::size_t kSmallestRecord = 32768;
+  const std::string trial = join_path(existing, ".cordon-doctor-" + random_hex(4));
+  const Fd file = open_path(trial, O_WRONLY | O_CREAT | O_EXCL, 0600);
+  const bool writable =
+      file && ::unlink(trial.c_str()) == 0 && write_all(file.get(), std::string(kSmallestRecord, ' '));
+  const std::string fault = writable ? "" : " cannot be written: " + errno_text(errno);
+  report.add("setup", "state", writable, host.display(host.state_dir()) + fault,
+             "make room there, set XDG_STATE_HOME to a directory of yours, or run with --no-audit");
+  return settings;
+}
+
+int doctor(const Options& options) {
+  if (!options.attempt.empty()) {
+    print_line(std::to_string(attempt_breach(options.attempt[0], options.attempt[1])));
+    return 0;
+  }
+  const HostEnv host = HostEnv::capture();
+  Report report;
+  describe_kernel(report);
+  for (const GuaranteeTest& test : test_guarantees(host)) {
+    report.add("guarantees", test.info->name, test.holds, test.holds ? std::string(test.info->promise) : test.detail,
+               test.remedy);
+  }
+  const Policy here{.settings = check_setup(host, report), .workspace = host.cwd};
+  for (const TierInfo& info : tier_table()) {
+    const Availability found = probe_tier(info.tier, here, host);
+    report.add("tiers", info.name, found.reason.empty(),
+               found.detail.empty() ? std::string(info.summary) : found.detail, found.remedy,
+               info.tier == resolve_tier(here.settings));
+  }
+  options.json ? print_json(report.json) : print(report.text);
+  return report.json["ok"] == true ? 0 : 1;
+}
+
+void define(Command& command) {
+  Options& options = command.make_state<Options>();
+  command.flag("--json", options.json, "Print JSON");
+  command.repeated("--attempt", "GUARANTEE TARGET", options.attempt,
+                   "What doctor runs in its sandboxes: prints the errno", 2);
+  command.examples = {"cordon doctor"};
+  command.action = [&options] { return doctor(options); };
+}
+
+const Subcommand kDoctor{"doctor", "Test each guarantee on this host; exits 1 if one fails", define};
+
+}  // namespace
+}  // namespace cordon

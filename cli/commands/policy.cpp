@@ -1,0 +1,71 @@
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "cli/flags/policy_flags.h"
+#include "cli/output/output.h"
+#include "tiers/assessment.h"
+
+namespace cordon {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+struct Options {
+  PolicyFlags policy;
+  std::optional<std::string> session_id;
+  Strings argv;
+  bool json = false;
+};
+
+int resolve(const Options& options) {
+  const HostEnv host = HostEnv::capture();
+  const Policy policy = build_policy(settings_from_flags(options.policy, host, options.argv), host, {});
+  const Assessment assessment = assess_policy(policy, policy, host);
+  if (policy.tier == Tier::container) probe_tier(policy.tier, policy, host).require(policy.tier);
+  Json report = assessment_json(policy, assessment);
+  report["session_id"] = options.session_id ? Json(*options.session_id) : Json();
+  if (options.json) {
+    print_json(report);
+    return 0;
+  }
+  std::vector<Strings> rows{{"mode", fmt::format("{} ({})", mode_name(policy.mode), printable(policy.mode_origin))},
+                            {"tier", std::string(tier_name(policy.tier))},
+                            {"profile", printable(policy.settings.profile)},
+                            {"workspace", printable(policy.workspace)}};
+  if (options.session_id) rows.push_back({"session", printable(*options.session_id)});
+  for (const Json& root : report["writable_roots"]) rows.push_back({"writable", printable(root.get<std::string>())});
+  if (report["writable_roots"].empty()) rows.push_back({"writable", policy.confined() ? "nothing" : "everything"});
+  print_table(rows);
+  return 0;
+}
+
+int modes(const Options& options) {
+  Json list = Json::array();
+  std::vector<Strings> rows{{"MODE", "READS", "WRITES"}};
+  for (const ModeInfo& info : kModes) {
+    list.push_back(
+        {{"name", info.name}, {"reads", info.reads}, {"writes", info.writes}, {"default", info.mode == Policy().mode}});
+    rows.push_back({std::string(info.name), std::string(info.reads), std::string(info.writes)});
+  }
+  options.json ? print_json(list) : print_table(rows);
+  return 0;
+}
+
+void define(Command& command) {
+  command.examples = {"cordon policy resolve --json", "cordon policy resolve -- claude", "cordon policy modes"};
+  Options& options = command.make_state<Options>();
+  Command& resolving = command.subcommand("resolve", "Show the policy that a run here would get");
+  add_policy_flags(resolving, options.policy);
+  resolving.option("--session-id", "LABEL", options.session_id, "The label that the record would get");
+  resolving.flag("--json", options.json, "Print JSON, with every rule");
+  resolving.command_line = &options.argv;
+  resolving.action = [&options] { return resolve(options); };
+  Command& listing = command.subcommand("modes", "List the modes, most confining first");
+  listing.flag("--json", options.json, "Print JSON");
+  listing.action = [&options] { return modes(options); };
+}
+
+const Subcommand kPolicy{"policy", "Resolve the policy, or list the modes", define};
+
+}  // namespace
+}  // namespace cordon

@@ -1,0 +1,116 @@
+#include "policy/build/why.h"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "base/message.h"
+#include "base/path.h"
+#include "cli/flags/policy_flags.h"
+#include "cli/output/output.h"
+#include "tiers/container_why.h"
+
+namespace cordon {
+namespace {
+
+struct WhyFlags {
+  PolicyFlags policy;
+  std::optional<std::string> path;
+  std::optional<std::string> operation;
+  std::optional<std::string> host;
+  std::optional<std::string> port;
+  std::optional<std::string> method;
+  std::optional<std::string> command;
+  std::optional<std::string> caller;
+  Strings arguments;
+  bool self = false;
+  bool json = false;
+};
+
+Question question_of(const WhyFlags& flags, const HostEnv& host) {
+  if (flags.path.has_value() + flags.host.has_value() + flags.command.has_value() != 1) {
+    throw Error("usage", "ask about one thing", "give one of --path, --host and --command");
+  }
+  if (flags.command) return {"command", *flags.command, flags.caller.value_or(""), flags.arguments};
+  if (!flags.arguments.empty())
+    throw Error("usage", "unexpected argument " + shell_word(flags.arguments[0]), "arguments go with --command");
+  if (flags.path) {
+    const std::string path = flags.path->starts_with("~/") ? host.home + flags.path->substr(1) : *flags.path;
+    return {"path", join_path(host.cwd, path), flags.operation.value_or("read")};
+  }
+  Question question{"host", *flags.host, flags.port.value_or("443"), {flags.method.value_or("GET")}};
+  const std::size_t colon = question.target.rfind(':');
+  const bool has_port = colon != std::string::npos && !contains(question.target, "://") &&
+                        (question.target.find(':') == colon || question.target[colon - 1] == ']');
+  if (has_port && !flags.port) {
+    question.operation = question.target.substr(colon + 1);
+    question.target.resize(colon);
+  }
+  return question;
+}
+
+Answer ask(const WhyFlags& flags, const HostEnv& host, const Question& question) {
+  const Fd channel = connect_to_supervisor();
+  if (!channel && flags.self)
+    throw Error("not-in-sandbox", "--self works only inside `cordon run`",
+                "leave out --self, and give the run's flags");
+  if (!channel) {
+    const Policy policy = build_policy(settings_from_flags(flags.policy, host, {}), host, {});
+    return policy.tier == Tier::container ? answer_for_container(plan_container(policy, policy, host), question)
+                                          : answer_question(policy, question);
+  }
+  send_message(channel.get(), question.to_fields());
+  const auto answer = Answer::from_fields(receive_reply(channel.get()));
+  if (!answer)
+    throw Error("no-supervisor", "the supervisor's answer was not understood", "use the cordon that started this run");
+  return *answer;
+}
+
+int explain(const WhyFlags& flags) {
+  const HostEnv host = HostEnv::capture();
+  const Question question = question_of(flags, host);
+  const auto [target, verdict] = ask(flags, host, question);
+  const std::string operation = question.subject == "path"   ? question.operation
+                                : question.subject == "host" ? "connect"
+                                                             : "run";
+  if (flags.json) {
+    print_json({{"allowed", verdict.allowed},
+                {"operation", operation},
+                {"target", target},
+                {"rule", verdict.rule},
+                {"reason", verdict.reason},
+                {"origin", verdict.origin},
+                {"fix", verdict.fix}});
+    return 0;
+  }
+  const std::string word =
+      verdict.allowed ? styled("allowed", Style::green, STDOUT_FILENO) : styled("refused", Style::red, STDOUT_FILENO);
+  print_line(fmt::format("{}: {} {}", word, operation, printable(target)));
+  print_line(fmt::format("  rule      {}: {}", printable(verdict.rule), printable(verdict.reason)));
+  if (!verdict.origin.empty()) print_line("  from      " + printable(verdict.origin));
+  if (!verdict.fix.empty()) print_line("  to allow  " + printable(verdict.fix));
+  return 0;
+}
+
+void define(Command& command) {
+  auto& flags = command.make_state<WhyFlags>();
+  command.option("--path", "PATH", flags.path, "Ask about a file, directory or unix socket");
+  command.option("--op", "OP", flags.operation, "read (default), write, readwrite or connect");
+  command.option("--host", "HOST|URL", flags.host, "Ask about a host");
+  command.option("--port", "PORT", flags.port, "Its port (default 443)");
+  command.option("--method", "METHOD", flags.method, "With a URL, the HTTP method (default GET)");
+  command.option("--command", "NAME", flags.command, "Ask about a brokered command; its arguments follow --");
+  command.option("--caller", "NAME", flags.caller, "The tool that would run it (default: the session)");
+  command.flag("--self", flags.self, "Ask the run that this is inside; that is the default there");
+  command.flag("--json", flags.json, "Print JSON");
+  add_policy_flags(command, flags.policy);
+  command.command_line = &flags.arguments;
+  command.examples = {"cordon why --path ~/.ssh/id_ed25519", "cordon why --path .git/hooks/pre-commit --op write",
+                      "cordon why --profile claude --host api.anthropic.com",
+                      "cordon why --profile gh-readonly --command gh -- repo delete"};
+  command.action = [&flags] { return explain(flags); };
+}
+
+const Subcommand kWhy{"why", "Say whether something would be allowed, and by which rule", define};
+
+}  // namespace
+}  // namespace cordon

@@ -1,0 +1,137 @@
+#include "cli/flags/policy_flags.h"
+
+#include "base/error.h"
+#include "base/path.h"
+#include "base/wildcard.h"
+#include "policy/profile/profile.h"
+#include "supervisor/approvals/answers.h"
+
+namespace cordon {
+namespace {
+
+struct GrantFlag {
+  const char* name;
+  const char* short_name;
+  Access access;
+  bool single_file;
+  const char* help;
+};
+
+constexpr std::array<GrantFlag, 6> kGrantFlags{{
+    {"--allow", "-a,", Access::readwrite, false, "Read and write a directory"},
+    {"--read", "-r,", Access::read, false, "Read a directory"},
+    {"--write", "-w,", Access::write, false, "Write a directory without reading it"},
+    {"--allow-file", "", Access::readwrite, true, "Read and write one file, atomic saves included"},
+    {"--read-file", "", Access::read, true, "Read one file"},
+    {"--write-file", "", Access::write, true, "Write one file without reading it"},
+}};
+
+struct SocketFlag {
+  const char* name;
+  SocketScope scope;
+  bool bind;
+  const char* help;
+};
+
+constexpr std::array<SocketFlag, 6> kSocketFlags{{
+    {"--allow-unix-socket", SocketScope::file, false, "Connect to a host socket (@NAME for an abstract one)"},
+    {"--allow-unix-socket-bind", SocketScope::file, true, "Connect to or create that socket"},
+    {"--allow-unix-socket-dir", SocketScope::directory, false, "Connect to the sockets in a directory"},
+    {"--allow-unix-socket-dir-bind", SocketScope::directory, true, "Connect to or create those"},
+    {"--allow-unix-socket-subtree", SocketScope::subtree, false, "Connect to the sockets beneath a directory"},
+    {"--allow-unix-socket-subtree-bind", SocketScope::subtree, true, "Connect to or create those"},
+}};
+
+void apply_file_flags(const PolicyFlags& flags, FilesystemSettings& files) {
+  for (std::size_t i = 0; i < kGrantFlags.size(); ++i) {
+    const GrantFlag& flag = kGrantFlags[i];
+    for (const std::string& path : flags.grants[i])
+      files.grants.push_back({path, flag.access, flag.single_file, flag.name, true});
+  }
+  for (std::size_t i = 0; i < kSocketFlags.size(); ++i) {
+    const SocketFlag& flag = kSocketFlags[i];
+    for (const std::string& path : flags.sockets[i])
+      files.unix_sockets.push_back({path, flag.scope, flag.bind, flag.name, true});
+  }
+  for (const std::string& pattern : flags.protect) files.protect.push_back({pattern, "--protect", false, true});
+  for (const std::string& pattern : flags.deny) files.hide.push_back({pattern, "--deny", false, true});
+  for (const std::string& path : flags.bypass) files.bypass.push_back({path, "--bypass-protection", false, true});
+}
+
+void append(Strings& list, const Strings& more) {
+  list.insert(list.end(), more.begin(), more.end());
+}
+
+}  // namespace
+
+void add_policy_flags(Command& command, PolicyFlags& flags) {
+  command.option("-p,--profile", "NAME|FILE", flags.profile, "The profile; by default the one named like the command");
+  command.option("--mode", "MODE", flags.mode, "read_only, workspace_write (default) or danger_full_access");
+  command.option("--tier", "TIER", flags.tier, "direct, worktree, sandbox (default) or container");
+  command.flag("--worktree", flags.worktree, "Work in a git worktree and branch of its own");
+  command.option("--workdir", "DIR", flags.workdir, "The workspace; by default the current directory");
+  command.flag("--allow-cwd", flags.allow_cwd, "Grant the workspace even if the profile does not");
+  for (std::size_t i = 0; i < kGrantFlags.size(); ++i) {
+    const GrantFlag& flag = kGrantFlags[i];
+    command.repeated(std::string(flag.short_name) + flag.name, flag.single_file ? "FILE" : "DIR", flags.grants[i],
+                     flag.help);
+  }
+  command.repeated("--protect", "PATH|GLOB", flags.protect, "Keep a path from changing, whether or not it exists");
+  command.repeated("--deny", "PATH|GLOB", flags.deny, "Hide a path, and protect it");
+  command.repeated("--bypass-protection", "PATH", flags.bypass, "Lift a built-in hide or protect rule; grants nothing");
+  command.flag("--scratch", flags.scratch, "Under read_only, add a throw-away TMPDIR");
+  command.flag("--private-tmp", flags.private_tmp, "Close /tmp, /var/tmp and /dev/shm, leaving only TMPDIR");
+  command.repeated("--env", "NAME", flags.env, "Forward a variable that would be withheld");
+  command.option("--watch", "LEVEL", flags.watch, "Which opens are trapped: none, writes (default) or all");
+  command.repeated("--waive", "GUARANTEE", flags.waive, "Run even if this guarantee cannot be given");
+  add_network_flags(command, flags.network);
+  for (std::size_t i = 0; i < kSocketFlags.size(); ++i)
+    command.repeated(kSocketFlags[i].name, "PATH", flags.sockets[i], kSocketFlags[i].help);
+  command.repeated("--block-command", "NAME", flags.block_commands, "Refuse to run a command");
+  command.repeated("--allow-command", "NAME", flags.allow_commands, "Lift a profile's block on a command");
+  command.flag("--allow-gpu", flags.allow_gpu, "Open the GPU's devices");
+  command.flag("--keep-processes", flags.keep_processes, "When the command ends, wait for what it left running");
+  command.flag("--capability-elevation", flags.capability_elevation,
+               "Ask a person about paths and hosts outside the grants");
+  command.flag("--rollback", flags.rollback, "Save what changes, so that it can be undone");
+  command.repeated("--rollback-exclude", "NAME|GLOB", flags.rollback_exclude,
+                   "Leave matching paths out of the rollback");
+}
+
+Settings settings_from_flags(const PolicyFlags& flags, const HostEnv& host, const Strings& argv) {
+  Settings settings =
+      load_settings(host, flags.profile, argv.empty() ? "" : std::string(base_name(argv[0])), flags.workdir);
+  if (flags.mode) settings.mode = {*flags.mode, "--mode"};
+  if (flags.tier) settings.tier = {*flags.tier, "--tier"};
+  if (flags.watch) settings.watch = {*flags.watch, "--watch"};
+  if (flags.worktree) settings.worktree = {"true", "--worktree"};
+  if (flags.workdir) settings.workdir = flags.workdir;
+  if (flags.allow_cwd && settings.workdir_access == Access::none) settings.workdir_access = Access::readwrite;
+  settings.scratch |= flags.scratch;
+  settings.private_tmp |= flags.private_tmp;
+  settings.allow_gpu |= flags.allow_gpu;
+  settings.keep_processes |= flags.keep_processes;
+  settings.approvals.capability_elevation |= flags.capability_elevation;
+  settings.rollback.enabled |= flags.rollback;
+  apply_file_flags(flags, settings.filesystem);
+  apply_network_flags(flags.network, settings);
+  apply_saved_approvals(host, settings);
+  for (const std::string& name : flags.env) {
+    if (name.empty() || contains(name, "=")) {
+      throw Error("usage", "--env takes a variable's name alone",
+                  "set the variable in your shell, then give --env NAME");
+    }
+  }
+  append(settings.environment.forward, flags.env);
+  append(settings.waive, flags.waive);
+  append(settings.broker.allowed_commands, flags.allow_commands);
+  for (const std::string& name : flags.block_commands) {
+    settings.broker.blocked_commands.insert(settings.broker.blocked_commands.begin(), {name, "--block-command"});
+  }
+  for (const std::string& pattern : flags.rollback_exclude) {
+    (has_wildcard(pattern) ? settings.rollback.exclude_globs : settings.rollback.exclude_patterns).push_back(pattern);
+  }
+  return settings;
+}
+
+}  // namespace cordon

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+
+#include "cli/flags/command.h"
+#include "cli/flags/network_flags.h"
+#include "policy/rules/policy.h"
+
+namespace cordon {
+
+// The flags that shape a policy, shared by every subcommand that builds one.
+struct PolicyFlags {
+  std::optional<std::string> profile;
+  std::optional<std::string> mode;
+  std::optional<std::string> tier;
+  std::optional<std::string> workdir;
+  std::optional<std::string> watch;
+  bool worktree = false;
+  bool allow_cwd = false;
+  bool scratch = false;
+  bool private_tmp = false;
+  bool allow_gpu = false;
+  bool keep_processes = false;
+  bool capability_elevation = false;
+  bool rollback = false;
+  std::array<Strings, 6> grants;
+  std::array<Strings, 6> sockets;
+  Strings protect;
+  Strings deny;
+  Strings bypass;
+  Strings env;
+  Strings waive;
+  Strings block_commands;
+  Strings allow_commands;
+  Strings rollback_exclude;
+  NetworkFlags network;
+};
+
+void add_policy_flags(Command& command, PolicyFlags& flags);
+
+// config.json, then the profile, then the flags. `argv` may be empty. Throws Error.
+Settings settings_from_flags(const PolicyFlags& flags, const HostEnv& host, const Strings& argv);
+
+}  // namespace cordon

@@ -1,0 +1,214 @@
+#include "policy/rules/policy.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "base/random.h"
+#include "policy/build/file_rules.h"
+#include "policy/build/toolchains.h"
+#include "policy/build/tools.h"
+#include "policy/profile/profile.h"
+#include "policy/rules/commands.h"
+#include "policy/rules/environment.h"
+
+namespace cordon {
+namespace {
+
+// FNV-1a. The cache records its workspace, and a run refuses a cache that names another.
+std::uint64_t path_hash(std::string_view path) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char c : path) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
+  return hash;
+}
+
+Strings shim_names(const Settings& settings) {
+  Strings names = brokered_names(settings.broker);
+  for (const std::string& name : names) {
+    if (name.empty() || contains(name, "/") || name.starts_with('.') || name == "cordon" || name == kSessionCaller) {
+      throw Error("bad-command-name", shell_word(name) + " cannot be brokered or blocked",
+                  "give a program's bare name, such as git");
+    }
+  }
+  if (!settings.open_urls.allow_origins.empty() || settings.open_urls.allow_localhost) names.emplace_back("xdg-open");
+  // So that an agent can run `cordon why`, wherever cordon is installed.
+  if (!names.empty() || settings.profile != "default") names.emplace_back("cordon");
+  return names;
+}
+
+std::string find_executable(const Policy& policy, const HostEnv& host) {
+  const std::string name(base_name(policy.argv[0]));
+  if (std::ranges::count(policy.shims, name) > 0) return join_path(policy.shim_dir(), name);
+  return find_command(policy.argv[0], host.get("PATH"), policy.cwd);
+}
+
+void name_directories(Policy& policy, const HostEnv& host) {
+  if (policy.mode == Mode::workspace_write) policy.cache_dir = workspace_cache_dir(host, policy.workspace);
+  if (policy.mode == Mode::workspace_write || policy.settings.scratch) {
+    const std::string base = host.get("TMPDIR");
+    policy.tmpdir = join_path(canonical_path(base.starts_with('/') && is_directory(base) ? base : "/tmp"),
+                              "cordon-" + random_hex(5));
+  }
+}
+
+void build_environment(Policy& policy, const HostEnv& host) {
+  FilteredEnvironment filtered = filter_environment(host.variables, policy.settings.environment, policy.network);
+  policy.withheld_variables = std::move(filtered.withheld);
+  Environment& environment = policy.environment = std::move(filtered.passed);
+  const Strings& forwarded = policy.settings.environment.forward;
+  Environment own = policy.cache_dir.empty() ? Environment{} : cache_variables(policy.cache_dir);
+  if (!policy.tmpdir.empty()) own["TMPDIR"] = policy.tmpdir;
+  if (policy.mode == Mode::read_only) own["GIT_OPTIONAL_LOCKS"] = "0";  // or `git status` tries to write the index
+  for (const char* name : {"TMP", "TEMP", "XDG_RUNTIME_DIR"}) {
+    if (!policy.tmpdir.empty() && host.variables.contains(name)) own[name] = policy.tmpdir;
+  }
+  for (const auto& [name, value] : own) {
+    // Left unset, a cache's variable means the tool's usual place; TMPDIR must name one that can be written.
+    if (std::ranges::count(forwarded, name) > 0 && (environment.contains(name) || value != policy.tmpdir)) continue;
+    if (name.starts_with("npm_")) environment.erase(to_upper(name));  // npm reads either case
+    environment[name] = value;
+  }
+  for (const auto& [name, value] : policy.settings.environment.set) {
+    environment[name] = expand_variables(value, host, policy.workspace, policy.tmpdir).value_or(value);
+  }
+  if (!policy.shims.empty()) {
+    environment["PATH"] =
+        policy.shim_dir() + ":" + (environment.contains("PATH") ? environment["PATH"] : "/usr/bin:/bin");
+  }
+  if (!policy.settings.broker.tools.empty() && !policy.shims.empty())
+    environment.emplace("BASH_ENV", join_path(policy.public_dir(), kBashStartFile));
+  environment["CORDON_SANDBOX"] = mode_name(policy.mode);
+  if (policy.cwd != host.cwd) environment["PWD"] = policy.cwd;
+}
+
+void build_files(Policy& policy, const HostEnv& host) {
+  const Settings& settings = policy.settings;
+  policy.files.read_only = policy.mode == Mode::read_only;
+  FileRuleBuilder rules(policy, host);
+  rules.grant_devices();
+  rules.grant_workspace(settings.workdir_access);
+  if (!policy.files.read_only && !settings.private_tmp) rules.grant_shared_temp();
+  if (!policy.tmpdir.empty()) rules.grant_own_directory(policy.tmpdir, Access::readwrite, "TMPDIR");
+  if (!policy.cache_dir.empty())
+    rules.grant_own_directory(policy.cache_dir, Access::readwrite, "the workspace's cache");
+  if (policy.network.needs_proxy() || !policy.shims.empty()) {
+    rules.grant_own_directory(policy.public_dir(), Access::read, "cordon's shims");
+  }
+  rules.grant_settings(settings.filesystem.grants);
+  rules.grant_sockets(settings.filesystem.unix_sockets);
+
+  rules.grant_support(path_toolchains(host, rules.writable()), "a toolchain on PATH");
+  rules.grant_support(program_installation(policy.executable, host, rules.writable()), "the command's installation");
+  rules.grant_support({"/proc/self/exe"}, "cordon itself");
+  rules.grant_support({"/etc/resolv.conf"}, "system");
+  rules.grant_support(certificate_paths(policy.environment), "a certificate variable");
+  if (decide_file(policy.files, canonical_path(host.home + "/.gitconfig"), Access::read).grant != nullptr ||
+      decide_file(policy.files, canonical_path(host.xdg("XDG_CONFIG_HOME") + "/git/config"), Access::read).grant !=
+          nullptr) {
+    const GitUserFiles git = git_user_files(host);
+    rules.grant_support(git.configs, "git's user config");
+    rules.grant_support(git.data, "git's user config");
+    for (const std::string& hooks : git.hook_paths) {
+      if (hooks.starts_with('/')) rules.grant_support({hooks}, "git's user config");
+    }
+  }
+  rules.restrict_and_finish(settings.filesystem);
+}
+
+// Some rules can only be kept if the supervisor sees every open.
+void settle_watch(Policy& policy) {
+  const Settings& settings = policy.settings;
+  const auto needs_traps = [&](const char* feature) {
+    if (policy.watch != Watch::none) return;
+    throw Error("watch-conflict", std::string(feature) + " cannot work under --watch none", "leave out one of the two");
+  };
+  if (settings.rollback.enabled) needs_traps("rollback");
+  if (settings.approvals.capability_elevation) needs_traps("--capability-elevation");
+  if (policy.watch == Watch::none) return;
+  const bool saves_a_file = std::ranges::any_of(policy.files.grants, [](const Grant& grant) {
+    return grant.kind == GrantKind::file && grant.access == Access::readwrite;
+  });
+  if (policy.files.supervisor_opens_all || settings.approvals.capability_elevation ||
+      (saves_a_file && !settings.watch)) {
+    policy.watch = Watch::all;
+  }
+}
+
+}  // namespace
+
+bool Policy::confined() const {
+  return mode != Mode::danger_full_access && (tier == Tier::sandbox || tier == Tier::container);
+}
+
+bool Policy::may_write(const std::string& path) const {
+  return decide_file(files, path, Access::write).grant != nullptr;
+}
+
+std::string resolve_workspace(const Settings& settings, const HostEnv& host) {
+  std::string workspace = canonical_path(join_path(host.cwd, settings.workdir.value_or(".")));
+  if (!is_directory(workspace) || (settings.workdir && settings.workdir->empty())) {
+    throw Error("workspace-not-found",
+                "the workspace " + shell_word(settings.workdir.value_or(workspace)) + " is not a directory",
+                "check --workdir");
+  }
+  return workspace;
+}
+
+std::string workspace_caches_dir(const HostEnv& host) {
+  return host.cache_dir() + "/workspaces";
+}
+
+std::string workspace_cache_dir(const HostEnv& host, const std::string& workspace) {
+  return fmt::format("{}/{:016x}/cache", workspace_caches_dir(host), path_hash(workspace));
+}
+
+Policy build_policy(Settings settings, const HostEnv& host, const Strings& argv) {
+  Policy policy{.settings = std::move(settings)};
+  const Settings& asked = policy.settings;
+  policy.notices = asked.notices;
+  if (asked.mode) {
+    policy.mode = parse_mode(*asked.mode);
+    policy.mode_origin = asked.mode->origin;
+  }
+  policy.tier = resolve_tier(asked);
+  if (!asked.mode && !policy.confined()) {
+    policy.mode = Mode::danger_full_access;
+    policy.mode_origin = "the tier";
+  }
+  if (asked.watch) policy.watch = parse_watch(*asked.watch);
+  policy.workspace = resolve_workspace(asked, host);
+  policy.cwd = is_within(host.cwd, policy.workspace) ? host.cwd : policy.workspace;
+  policy.argv = argv;
+  if (policy.tier == Tier::sandbox) {
+    if (asked.supervised) policy.shims = shim_names(asked);
+    policy.run_dir = host.cache_dir() + "/run/" + random_hex(5);
+  }
+  if (!argv.empty() && policy.tier != Tier::container) policy.executable = find_executable(policy, host);
+  if (!policy.confined()) {
+    policy.watch = Watch::none;
+    policy.network.mode = NetworkMode::open;
+    policy.environment = host.variables;
+    if (policy.cwd != host.cwd) policy.environment["PWD"] = policy.cwd;
+    return policy;
+  }
+  if (!asked.workdir && asked.workdir_access != Access::none && is_within(host.home, policy.workspace)) {
+    throw Error("workspace-too-wide", "the current directory, " + policy.workspace + ", holds all of your files",
+                "change to a project, or name one with --workdir");
+  }
+  if (!argv.empty()) policy.argv.insert(policy.argv.end(), asked.command_args.begin(), asked.command_args.end());
+  if (!argv.empty())
+    policy.argv.insert(policy.argv.begin() + 1, asked.command_options.begin(), asked.command_options.end());
+  policy.repository = find_repository(policy.workspace);
+  policy.network = resolve_network(asked.network, host, asked.approvals.capability_elevation);
+  withhold_tool_credentials(asked, host, policy.workspace, policy.network);
+  name_directories(policy, host);
+  build_environment(policy, host);
+  build_files(policy, host);
+  settle_watch(policy);
+  return policy;
+}
+
+}  // namespace cordon

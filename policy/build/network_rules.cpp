@@ -1,0 +1,330 @@
+#include "policy/rules/network.h"
+
+#include <algorithm>
+#include <array>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+
+namespace cordon {
+namespace {
+
+struct HostGroup {
+  std::string_view profiles;
+  std::string_view hosts;
+};
+
+// Each row adds its hosts to the network profiles that it names.
+constexpr std::array<HostGroup, 9> kHostGroups{{
+    {"minimal developer claude-code opencode enterprise", "api.anthropic.com"},
+    {"minimal developer codex opencode enterprise", "api.openai.com"},
+    {"minimal developer opencode enterprise",
+     "generativelanguage.googleapis.com api.mistral.ai api.groq.com api.deepseek.com api.x.ai openrouter.ai"},
+    {"claude-code", "claude.ai claude.com *.claude.ai *.claude.com console.anthropic.com statsig.anthropic.com"},
+    {"codex", "auth.openai.com chatgpt.com *.chatgpt.com"},
+    {"opencode", "opencode.ai *.opencode.ai models.dev api.githubcopilot.com"},
+    {"developer claude-code codex opencode enterprise",
+     "github.com api.github.com codeload.github.com *.githubusercontent.com gitlab.com "
+     "*.npmjs.org registry.yarnpkg.com nodejs.org jsr.io npm.jsr.io pypi.org files.pythonhosted.org "
+     "crates.io index.crates.io static.crates.io static.rust-lang.org proxy.golang.org sum.golang.org "
+     "rubygems.org index.rubygems.org repo.maven.apache.org repo1.maven.org plugins.gradle.org services.gradle.org "
+     "api.nuget.org repo.packagist.org"},
+    {"developer claude-code codex opencode enterprise",
+     "docs.python.org docs.rs doc.rust-lang.org pkg.go.dev go.dev developer.mozilla.org en.cppreference.com"},
+    {"enterprise", "*.amazonaws.com *.googleapis.com *.openai.azure.com *.cognitiveservices.azure.com"},
+}};
+
+constexpr std::array kToolPrefixes{"npm_config_", "yarn_", "pip_", "cargo_", "global_agent_", "grpc_"};
+constexpr std::size_t kHostsInSummary = 3;
+
+std::optional<HostRule> parse_place(std::string_view text, bool denies) {
+  if (const auto whole = HostPattern::parse(text)) return HostRule{*whole};
+  std::uint16_t scheme_port = 0;
+  if (const std::size_t end = text.find("://"); end != std::string_view::npos) {
+    const std::string scheme = to_lower(text.substr(0, end));
+    if (scheme != "http" && scheme != "https") return std::nullopt;
+    scheme_port = scheme == "https" ? 443 : 80;
+    text.remove_prefix(end + 3);
+  }
+  const std::string_view authority = text.substr(0, text.find('/'));
+  const std::string path(text.substr(authority.size()));
+  auto pattern = HostPattern::parse(authority);
+  if (!pattern || path.find_first_of("?# ") != std::string::npos || printable(path) != path) return std::nullopt;
+  // A mistyped CIDR block must not pass for a path.
+  if (scheme_port == 0 && pattern->host.address && !path.empty() && parse_unsigned(path.substr(1))) return std::nullopt;
+  if (pattern->port == 0 && !denies) pattern->port = scheme_port;
+  return HostRule{*pattern, path};
+}
+
+// A method may come before a URL glob. Without one, a lone slash stands for the whole host.
+std::optional<HostRule> parse_rule(std::string_view text, bool denies) {
+  const std::size_t space = text.find(' ');
+  if (space == std::string_view::npos) {
+    auto rule = parse_place(text, denies);
+    if (rule && rule->path == "/") rule->path.clear();
+    return rule;
+  }
+  const std::string_view method = text.substr(0, space);
+  auto rule = parse_place(text.substr(space + 1), denies);
+  if (!rule || rule->path.empty()) return std::nullopt;
+  if (method == "*") return rule;
+  if (method.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ-") != std::string_view::npos) return std::nullopt;
+  rule->method = method;
+  return rule;
+}
+
+void add_rules(const SourcedList& entries, bool denies, std::vector<HostRule>& rules) {
+  for (const Sourced& entry : entries) {
+    auto rule = parse_rule(trim(entry.value), denies);
+    if (!rule) {
+      throw Error("bad-host", shell_word(entry.value) + " (" + entry.origin + ") is not a host or a URL glob",
+                  "write example.com, '*.example.com', example.com:8443, 10.0.0.0/8 or 'https://example.com/api/**'");
+    }
+    rule->origin = entry.origin;
+    rules.push_back(*rule);
+  }
+}
+
+void add_profile(const Sourced& profile, NetworkPolicy& policy) {
+  if (std::ranges::count(policy.profiles, profile.value) > 0) return;
+  SourcedList hosts;
+  for (const HostGroup& group : kHostGroups) {
+    if (std::ranges::count(split(group.profiles, ' '), profile.value) == 0) continue;
+    for (const std::string& name : split(group.hosts, ' ')) hosts.push_back({name, "network profile " + profile.value});
+  }
+  if (hosts.empty()) {
+    throw Error("unknown-network-profile",
+                "no network profile is called " + profile.value + " (" + profile.origin + ")",
+                "use one of " + join(network_profile_names(), ", "));
+  }
+  add_rules(hosts, false, policy.allowed);
+  policy.profiles.push_back(profile.value);
+}
+
+// The error never repeats `text`, which may hold a password.
+ParentProxy parse_parent(const std::string& text, const std::string& source) {
+  const auto url = Url::parse(contains(text, "://") ? text : "http://" + text);
+  const auto login = url ? percent_decode(url->userinfo) : std::nullopt;
+  if (!url || url->tls || !login || url->target != "/") {
+    throw Error("bad-upstream-proxy", source + " does not name an http:// proxy",
+                "give --upstream-proxy http://[USER:PASSWORD@]HOST:PORT, or --upstream-bypass '*' to connect directly");
+  }
+  return {url->server, login->empty() || contains(*login, ":") ? *login : *login + ":"};
+}
+
+std::optional<ParentProxy> parent_from(const HostEnv& host, const std::string& variable) {
+  for (const std::string& name : {variable, to_upper(variable), std::string("all_proxy"), std::string("ALL_PROXY")}) {
+    if (const std::string value(trim(host.get(name))); !value.empty()) return parse_parent(value, name);
+  }
+  return std::nullopt;
+}
+
+// On an open network clients follow the host's variables for themselves, unless those would show them a password.
+bool parent_needs_relay(const NetworkSettings& settings, const HostEnv& host) {
+  const auto has_login = [&](const char* name) {
+    const auto url = Url::parse(host.get(name));
+    return url && !url->tls && !url->userinfo.empty();
+  };
+  return settings.upstream_proxy || std::ranges::any_of(std::array{"https_proxy", "HTTPS_PROXY"}, has_login);
+}
+
+// By NO_PROXY's custom a name covers its subdomains, and an entry that is not understood is passed over.
+void add_no_proxy(std::string list, std::vector<HostPattern>& bypass) {
+  std::ranges::replace(list, ',', ' ');
+  for (const std::string& entry : split(list, ' ')) {
+    const std::string name = entry.substr(entry.starts_with("*.") ? 2 : entry.starts_with('.') ? 1 : 0);
+    for (const std::string& spelling : {name, "*." + name}) {
+      if (const auto pattern = HostPattern::parse(spelling)) bypass.push_back(*pattern);
+    }
+  }
+}
+
+// A tool's own proxy variable, such as npm_config_https_proxy, would lead it past ours. Any may hold a password.
+void withhold_proxy_variables(const HostEnv& host, Strings& names) {
+  for (const auto& [name, value] : host.variables) {
+    const std::string lower = to_lower(name);
+    const auto is_its_prefix = [&](const char* prefix) { return lower.starts_with(prefix); };
+    if (lower.ends_with("_proxy") && (contains(value, "@") || std::ranges::any_of(kToolPrefixes, is_its_prefix))) {
+      names.push_back(name);
+    }
+  }
+}
+
+bool holds(const CredentialRoute& route, const std::string& variable) {
+  return route.key == "env://" + variable || std::ranges::count(route.phantom_variables, variable) > 0;
+}
+
+void withhold_key_variables(const Strings& names, NetworkPolicy& policy) {
+  for (const std::string& name : names) {
+    const bool held = std::ranges::any_of(policy.routes, [&](const auto& route) { return holds(route, name); });
+    (held ? policy.secret_variables : policy.unused_key_variables).push_back(name);
+  }
+}
+
+NetworkMode choose_mode(const NetworkSettings& settings, NetworkPolicy& policy) {
+  const bool names_hosts = !settings.allow_domains.empty() || !settings.network_profiles.empty();
+  if (settings.block == false && !names_hosts) {
+    if (policy.denied.empty()) return NetworkMode::open;
+    // Only the proxy can hold a name back.
+    policy.allowed.push_back({.pattern = {.kind = HostPattern::Kind::any}, .origin = settings.block_origin});
+  }
+  const bool has_use = !policy.allowed.empty() || !policy.routes.empty() || policy.ask_for_hosts || settings.observe;
+  return has_use ? NetworkMode::proxied : NetworkMode::off;
+}
+
+Strings port_texts(const std::vector<PortRange>& ranges) {
+  Strings texts;
+  for (const PortRange& range : ranges) {
+    texts.push_back(std::to_string(range.first) + (range.last == range.first ? "" : "-" + std::to_string(range.last)));
+  }
+  return texts;
+}
+
+std::string hosts_summary(const NetworkPolicy& policy) {
+  Strings items;
+  for (const std::string& profile : policy.profiles) items.push_back("the " + profile + " hosts");
+  std::size_t named = 0;
+  for (const HostRule& rule : policy.allowed) {
+    if (rule.origin.starts_with("network profile ") || ++named > kHostsInSummary) continue;
+    items.push_back(rule.text() == "*" ? "any host" : rule.text());
+  }
+  if (named > kHostsInSummary) items.push_back(std::to_string(named - kHostsInSummary) + " more");
+  if (policy.ask_for_hosts) items.emplace_back(items.empty() ? "hosts on approval" : "others on approval");
+  if (items.empty() && !policy.routes.empty()) items.emplace_back("credential routes only");
+  if (items.empty()) items.emplace_back("no host");
+  return join(items, ", ") + (policy.denied.empty() ? "" : " (" + std::to_string(policy.denied.size()) + " denied)");
+}
+
+nlohmann::ordered_json rules_json(const std::vector<HostRule>& rules) {
+  auto list = nlohmann::ordered_json::array();
+  for (const HostRule& rule : rules) list.push_back({{"host", rule.text()}, {"origin", printable(rule.origin)}});
+  return list;
+}
+
+nlohmann::ordered_json route_json(const CredentialRoute& route) {
+  constexpr std::array kDecisions{"deny", "approve", "allow"};
+  auto endpoints = nlohmann::ordered_json::array();
+  for (const EndpointRule& rule : route.endpoints.rules) {
+    endpoints.push_back({{"decision", kDecisions.at(static_cast<std::size_t>(rule.decision))},
+                         {"method", printable(rule.method)},
+                         {"path", printable(rule.path)}});
+  }
+  nlohmann::ordered_json result{{"service", route.service},
+                                {"upstream", printable(route.upstream.origin() + route.base_path())},
+                                {"source", printable(route.key)},
+                                {"endpoints", endpoints},
+                                {"origin", printable(route.origin)}};
+  if (const auto fallback = route.endpoints.fallback) {
+    result["endpoint_default"] = kDecisions.at(static_cast<std::size_t>(*fallback));
+  }
+  return result;
+}
+
+}  // namespace
+
+bool NetworkPolicy::needs_proxy() const {
+  return mode == NetworkMode::proxied ||
+         (mode == NetworkMode::open && (!routes.empty() || http_parent || https_parent));
+}
+
+void resolve_parent_proxies(const NetworkSettings& settings, const HostEnv& host, NetworkPolicy& policy) {
+  policy.parent_bypass.clear();
+  for (const std::string& entry : settings.upstream_bypass) {
+    const auto pattern = HostPattern::parse(entry);
+    if (!pattern) {
+      throw Error("bad-host", "the upstream bypass " + shell_word(entry) + " is not a host",
+                  "write example.com, '*.example.com' or 10.0.0.0/8");
+    }
+    policy.parent_bypass.push_back(*pattern);
+  }
+  if (settings.upstream_proxy) {
+    policy.http_parent = policy.https_parent = parse_parent(*settings.upstream_proxy, "the upstream proxy setting");
+    return;
+  }
+  add_no_proxy(host.get("no_proxy") + "," + host.get("NO_PROXY"), policy.parent_bypass);
+  if (std::ranges::any_of(policy.parent_bypass, [](const HostPattern& entry) { return entry.text() == "*"; })) return;
+  policy.http_parent = parent_from(host, "http_proxy");
+  policy.https_parent = parent_from(host, "https_proxy");
+}
+
+NetworkPolicy resolve_network(const NetworkSettings& settings, const HostEnv& host, bool ask_for_hosts) {
+  const bool blocked = settings.block == true;
+  ResolvedCredentials credentials = resolve_credentials(settings, host, blocked);
+  NetworkPolicy policy{.open_ports = settings.open_ports,
+                       .listen_ports = settings.listen_ports,
+                       .connect_ports = settings.connect_ports,
+                       .secret_files = std::move(credentials.secret_files),
+                       .routes = std::move(credentials.routes)};
+  withhold_key_variables(credentials.secret_variables, policy);
+  add_rules(settings.deny_domains, true, policy.denied);
+  if (!blocked) {
+    policy.ask_for_hosts = ask_for_hosts;
+    add_rules(settings.allow_domains, false, policy.allowed);
+    for (const Sourced& profile : settings.network_profiles) add_profile(profile, policy);
+    for (const auto& [server, variable] : credentials.keyless_upstreams) {
+      policy.allowed.push_back({.pattern = {.host = server.host, .port = server.port}, .origin = variable});
+    }
+    policy.mode = choose_mode(settings, policy);
+  }
+  if (policy.needs_proxy() || (policy.mode == NetworkMode::open && parent_needs_relay(settings, host))) {
+    resolve_parent_proxies(settings, host, policy);
+  }
+  if (policy.needs_proxy() || policy.mode == NetworkMode::off) withhold_proxy_variables(host, policy.secret_variables);
+  return policy;
+}
+
+Strings network_profile_names() {
+  Strings names;
+  for (const HostGroup& group : kHostGroups) {
+    for (const std::string& name : split(group.profiles, ' ')) {
+      if (std::ranges::count(names, name) == 0) names.push_back(name);
+    }
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::string network_summary(const NetworkPolicy& policy) {
+  Strings parts{policy.mode == NetworkMode::off    ? "off"
+                : policy.mode == NetworkMode::open ? "open"
+                                                   : hosts_summary(policy)};
+  Strings services;
+  for (const CredentialRoute& route : policy.routes) {
+    if (!route.base_url_variable.empty()) services.push_back(route.service);
+  }
+  const auto add = [&](const std::string& label, const Strings& items) {
+    if (!items.empty()) parts.push_back(label + " " + join(items, ", "));
+  };
+  add("phantom key for", services);
+  add("host port", port_texts(policy.open_ports));
+  add("listens on", port_texts(policy.listen_ports));
+  add("direct to port", port_texts(policy.connect_ports));
+  if (const auto& parent = policy.https_parent ? policy.https_parent : policy.http_parent) {
+    parts.push_back("via " + parent->server.text());
+  }
+  return printable(join(parts, "; "));
+}
+
+nlohmann::ordered_json network_json(const NetworkPolicy& policy) {
+  constexpr std::array kModes{"off", "proxied", "open"};
+  auto routes = nlohmann::ordered_json::array();
+  for (const CredentialRoute& route : policy.routes) routes.push_back(route_json(route));
+  auto parents = nlohmann::ordered_json::object();
+  if (policy.http_parent) parents["http"] = policy.http_parent->server.text();
+  if (policy.https_parent) parents["https"] = policy.https_parent->server.text();
+  Strings bypass;
+  for (const HostPattern& pattern : policy.parent_bypass) bypass.push_back(pattern.text());
+  return {{"mode", kModes.at(static_cast<std::size_t>(policy.mode))},
+          {"allow", rules_json(policy.allowed)},
+          {"deny", rules_json(policy.denied)},
+          {"ask_for_hosts", policy.ask_for_hosts},
+          {"credentials", routes},
+          {"open_ports", port_texts(policy.open_ports)},
+          {"listen_ports", port_texts(policy.listen_ports)},
+          {"connect_ports", port_texts(policy.connect_ports)},
+          {"upstream_proxy", parents},
+          {"upstream_bypass", bypass}};
+}
+
+}  // namespace cordon

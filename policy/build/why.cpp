@@ -1,0 +1,107 @@
+#include "policy/build/why.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "policy/rules/commands.h"
+#include "policy/rules/sockets.h"
+
+namespace cordon {
+namespace {
+
+Answer answer_path(const Policy& policy, const Question& question) {
+  const CanonicalPath traced = trace_path(question.target);
+  const auto status = status_of(traced.path);
+  if (traced.loops) return {traced.path, {.rule = "symlink-loop", .reason = "the path is a loop of symlinks"}};
+  if (question.operation == "connect" || (status && S_ISSOCK(status->st_mode))) {
+    return {traced.path, socket_verdict(policy.files, traced.path)};
+  }
+  for (const Access access : {Access::read, Access::write, Access::readwrite}) {
+    if (question.operation != access_name(access)) continue;
+    Verdict verdict = file_verdict(policy.files, traced.path, access);
+    if (const Restriction* rule = find_matched_link(policy.files, traced.links, access == Access::read);
+        rule != nullptr && verdict.allowed) {
+      verdict = explain_file(policy.files, {nullptr, rule}, access, traced.path, false);
+    }
+    // Without traps the kernel alone decides, and it knows nothing of these rules.
+    const bool unguarded =
+        verdict.rule == "protected" || (verdict.rule == "hidden" && policy.files.supervisor_opens_all);
+    if (policy.watch == Watch::none && unguarded && decide_file(policy.files, traced.path, access).grant != nullptr) {
+      verdict = {.allowed = true,
+                 .rule = "waived",
+                 .reason = "it is " + verdict.reason + ", but that is waived",
+                 .origin = "--watch none"};
+    }
+    return {traced.path, std::move(verdict)};
+  }
+  throw Error("usage", "there is no operation " + shell_word(question.operation),
+              "use read, write, readwrite or connect");
+}
+
+Answer answer_host(const Policy& policy, const Question& question) {
+  if (contains(question.target, "://")) {
+    const std::optional<Url> url = Url::parse(question.target);
+    if (!url)
+      throw Error("usage", shell_word(question.target) + " is not a URL that the proxy accepts", "check its spelling");
+    Verdict verdict = host_verdict(policy.network, url->server);
+    if (verdict.allowed)
+      verdict =
+          request_verdict(policy.network, question.arguments.empty() ? "GET" : question.arguments[0], *url).verdict;
+    return {question.target, std::move(verdict)};
+  }
+  const auto port = parse_unsigned(question.operation);
+  if (!port || *port == 0 || *port > 65535)
+    throw Error("usage", shell_word(question.operation) + " is not a port", "give 1 to 65535");
+  const std::string target = question.target + ":" + question.operation;
+  Verdict verdict = host_verdict(policy.network, question.target, static_cast<std::uint16_t>(*port));
+  if (const auto address = IpAddress::parse(question.target == "localhost" ? "127.0.0.1" : question.target);
+      address && !verdict.allowed) {
+    Verdict direct = direct_verdict(policy.network, {*address, static_cast<std::uint16_t>(*port)}, true);
+    if (direct.allowed || address->is_loopback()) verdict = std::move(direct);
+  }
+  return {target, std::move(verdict)};
+}
+
+}  // namespace
+
+Strings Question::to_fields() const {
+  Strings fields{"why", subject, target, operation};
+  fields.insert(fields.end(), arguments.begin(), arguments.end());
+  return fields;
+}
+
+std::optional<Question> Question::from_fields(const Strings& fields) {
+  if (fields.size() < 4 || fields[2].size() > 4096) return std::nullopt;
+  return Question{fields[1], fields[2], fields[3], {fields.begin() + 4, fields.end()}};
+}
+
+Strings Answer::to_fields() const {
+  return {"answer", target, verdict.allowed ? "yes" : "no", verdict.rule, verdict.reason, verdict.origin, verdict.fix};
+}
+
+std::optional<Answer> Answer::from_fields(const Strings& fields) {
+  if (fields.size() != 7 || fields[0] != "answer") return std::nullopt;
+  return Answer{fields[1], {fields[2] == "yes", fields[3], fields[4], fields[5], fields[6]}};
+}
+
+Answer answer_question(const Policy& policy, const Question& question) {
+  if (!policy.confined()) {
+    return {question.target,
+            {.allowed = true, .rule = "unconfined", .reason = "nothing is confined", .origin = policy.mode_origin}};
+  }
+  if (question.subject == "path") return answer_path(policy, question);
+  if (question.subject == "host") return answer_host(policy, question);
+  Strings line = question.arguments;
+  line.insert(line.begin(), question.target);
+  const std::string name(base_name(question.target));
+  if (name != question.target && std::ranges::count(brokered_names(policy.settings.broker), name) > 0)
+    return {shell_line(line), direct_exec_verdict(name)};
+  const std::string caller = question.operation.empty() ? policy.name : question.operation;
+  return {shell_line(line),
+          invocation_verdict(policy.settings.broker, question.target, caller, question.arguments, policy.environment)
+              .verdict};
+}
+
+}  // namespace cordon

@@ -1,0 +1,109 @@
+#include "policy/rules/environment.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/path.h"
+#include "base/wildcard.h"
+
+namespace cordon {
+namespace {
+
+// Matched against the upper-case name, with an underscore added at each end.
+constexpr std::array kSecretNames{
+    "*TOKEN_*",      "*SECRET*",     "*PASSWORD*",    "*PASSWD*",     "*PASSPHRASE*",       "*_PASS_",
+    "_?*_PWD_",      "*_KEY_",       "*_KEYS_",       "*APIKEY*",     "*_API_KEY_*",        "*_ACCESS_KEY_*",
+    "*PRIVATE_KEY*", "*CREDENTIAL*", "*_PAT_",        "*_AUTH_",      "*_COOKIE_",          "*_DSN_",
+    "*WEBHOOK*",     "*_JWT_",       "_OP_SESSION_*", "_BW_SESSION_", "*CONNECTION_STRING*"};
+constexpr std::array kSecretValues{"sk-ant-*",
+                                   "sk-proj-*",
+                                   "gh[pousr]_????????????????????*",
+                                   "github_pat_*",
+                                   "glpat-*",
+                                   "xox[abprs]-*",
+                                   "AKIA????????????????",
+                                   "-----BEGIN*PRIVATE KEY-----*"};
+constexpr std::array kLoaderNames{"LD_*", "DYLD_*", "GCONV_PATH", "GLIBC_TUNABLES", "BASH_ENV", "ENV"};
+// They name services of the host that the sandbox cannot reach; programs do better without them.
+constexpr std::array kHostServiceNames{"SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS",
+                                       "TMUX",          "TMUX_PANE",     "XDG_RUNTIME_DIR"};
+constexpr std::array kProxyNames{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "FTP_PROXY", "NO_PROXY"};
+constexpr std::array kCertificateNames{"SSL_CERT_FILE",  "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
+                                       "CURL_CA_BUNDLE", "PIP_CERT",     "GIT_SSL_CAINFO",      "CARGO_HTTP_CAINFO"};
+
+constexpr auto kCaches = std::to_array<std::pair<const char*, const char*>>({
+    {"XDG_CACHE_HOME", "xdg"},
+    {"npm_config_cache", "npm"},
+    {"PNPM_HOME", "pnpm"},
+
+    {"YARN_CACHE_FOLDER", "yarn"},
+    {"BUN_INSTALL_CACHE_DIR", "bun"},
+    {"PIP_CACHE_DIR", "pip"},
+    {"UV_CACHE_DIR", "uv"},
+    {"CARGO_HOME", "cargo"},
+    {"GOCACHE", "go-build"},
+    {"GOMODCACHE", "go/pkg/mod"},
+    {"GOPATH", "go"},
+    {"GRADLE_USER_HOME", "gradle"},
+    {"CCACHE_DIR", "ccache"},
+});
+
+bool has_url_password(std::string_view value) {
+  const std::size_t scheme_end = value.find("://");
+  if (scheme_end == std::string_view::npos) return false;
+  value.remove_prefix(scheme_end + 3);
+  const std::string_view authority = value.substr(0, value.find_first_of("/ "));
+  return contains(authority, "@") && authority.find(':') < authority.rfind('@');
+}
+
+}  // namespace
+
+bool looks_secret(std::string_view name, std::string_view value) {
+  return matches_any(kSecretNames, "_" + to_upper(name) + "_") || matches_any(kSecretValues, value) ||
+         has_url_password(value);
+}
+
+FilteredEnvironment filter_environment(const Environment& source, const EnvironmentSettings& settings,
+                                       const NetworkPolicy& network) {
+  FilteredEnvironment result;
+  for (const auto& [name, value] : source) {
+    if (std::ranges::count(network.secret_variables, name) > 0 || matches_any(settings.deny, name)) continue;
+    if (network.mode != NetworkMode::open && matches_any(kProxyNames, to_upper(name))) continue;
+    const bool named =
+        matches_any(settings.forward, name) || (settings.allow && std::ranges::count(*settings.allow, name) > 0);
+    if (!named && (matches_any(kHostServiceNames, name) || (settings.allow && !matches_any(*settings.allow, name))))
+      continue;
+    const bool key_unasked =
+        std::ranges::count(network.unused_key_variables, name) > 0 && std::ranges::count(settings.forward, name) == 0;
+    if (key_unasked || (!named && (looks_secret(name, value) || matches_any(kLoaderNames, name)))) {
+      result.withheld.push_back(name);
+    } else {
+      result.passed.emplace(name, value);
+    }
+  }
+  return result;
+}
+
+Environment cache_variables(const std::string& cache_dir) {
+  Environment variables;
+  for (const auto& [name, folder] : kCaches) variables.emplace(name, join_path(cache_dir, folder));
+  return variables;
+}
+
+Environment certificate_variables(const Environment& environment) {
+  Environment variables;
+  for (const char* name : kCertificateNames) {
+    if (const auto found = environment.find(name); found != environment.end()) variables.insert(*found);
+  }
+  return variables;
+}
+
+Strings certificate_paths(const Environment& environment) {
+  Strings paths;
+  for (const auto& [name, value] : certificate_variables(environment)) {
+    if (value.starts_with('/')) paths.push_back(value);
+  }
+  return paths;
+}
+
+}  // namespace cordon

@@ -1,0 +1,300 @@
+#include "policy/rules/files.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/wildcard.h"
+
+namespace cordon {
+namespace {
+
+// What editors and libraries add to a file's name for its lock, or for the copy that will replace it.
+constexpr std::array kSaveSuffixes{".lock",   ".tmp*",          ".temp*",  ".*.tmp", ".new",
+                                   ".backup", ".backup.[0-9]*", ".sw[px]", "~",      ".[0-9][0-9][0-9][0-9][0-9]*"};
+
+// Matched against the end of a path.
+constexpr std::array kHostRuns{".git",
+                               "*.git/config",
+                               "*.git/commondir",
+                               "*.git/hooks",
+                               "*.git/hooks/*",
+                               "*.git/modules/*/config",
+                               "*.git/modules/*/hooks/*",
+                               "config.worktree",
+                               ".gitconfig",
+                               ".husky/*",
+                               ".envrc",
+                               ".mcp.json",
+                               ".claude.json",
+                               ".claude/settings*.json",
+                               ".claude/hooks/*",
+                               ".codex/config.toml",
+                               ".cursor/mcp.json",
+                               ".gemini/settings.json",
+                               "opencode.json",
+                               ".vscode/tasks.json",
+                               ".vscode/settings.json",
+                               ".vscode/launch.json",
+                               ".devcontainer/devcontainer.json",
+                               ".cargo/config.toml",
+                               ".pre-commit-config.yaml"};
+
+bool is_save_companion(std::string_view file, std::string_view candidate) {
+  const std::string_view directory = file.substr(0, file.rfind('/') + 1);
+  if (!candidate.starts_with(directory)) return false;
+  const std::string_view name = base_name(file);
+  std::string_view rest = candidate.substr(directory.size());
+  if (!rest.starts_with(name) && rest.starts_with('.')) rest.remove_prefix(1);
+  if (!rest.starts_with(name)) return false;
+  rest.remove_prefix(name.size());
+  if (contains(rest, "/")) return rest.starts_with(".lock/");
+  return std::ranges::any_of(kSaveSuffixes, [&](const char* suffix) { return wildcard_match(suffix, rest); });
+}
+
+// `names` are a pattern's, and `name` is the last of `path`.
+bool ends_like(std::string_view path, std::string_view name, const Strings& names) {
+  for (auto pattern = names.rbegin(); pattern != names.rend(); ++pattern) {
+    if (!wildcard_match(*pattern, name)) return false;
+    path = parent_path(path);
+    name = base_name(path);
+  }
+  return true;
+}
+
+bool reaches(const Restriction& restriction, const Grant& grant) {
+  if (!restriction.hides && !includes(grant.access, Access::write)) return false;
+  // A glob may match one of a writable file's companions.
+  const bool companions =
+      grant.kind == GrantKind::file && includes(grant.access, Access::write) && restriction.pattern.is_glob();
+  return restriction.reach(companions ? parent_path(grant.path) : grant.path) != Reach::none ||
+         grant.covers(restriction.pattern.root());
+}
+
+bool lists_harmlessly(const Restriction& restriction) {
+  const auto status = link_status_of(restriction.pattern.root());
+  return restriction.names_visible || (status && !S_ISDIR(status->st_mode));
+}
+
+bool ignores_case(const std::string& tree) {
+  const std::string name(base_name(tree));
+  const std::string respelled = to_upper(name) != name ? to_upper(name) : to_lower(name);
+  const auto same = [](const std::string& one, const std::string& other) {
+    const auto second = one == other ? std::nullopt : link_status_of(other);
+    return second && same_file(*second, link_status_of(one).value_or(FileStatus{}));
+  };
+  return same(tree, join_path(parent_path(tree), respelled)) || same(tree + "/.git", tree + "/.GIT");
+}
+
+void mark_grant(FilePolicy& files, Grant& grant) {
+  const bool writable = includes(grant.access, Access::write);
+  for (const Restriction& restriction : files.restrictions) {
+    if (!reaches(restriction, grant)) continue;
+    grant.guarded = writable;
+    if (!restriction.hides || !includes(grant.access, Access::read)) continue;
+    if (restriction.pattern.is_glob() || (writable && grant.is_tree())) {
+      files.supervisor_opens_all = true;
+    } else {
+      grant.split = true;
+      files.supervisor_lists = files.supervisor_lists || !lists_harmlessly(restriction);
+    }
+  }
+}
+
+template <typename Gives>
+FileDecision decide(const FilePolicy& files, std::string_view path, Access access, Gives gives) {
+  FileDecision decision;
+  for (const Grant& grant : files.grants) {
+    if (!includes(grant.access, access) || !gives(grant)) continue;
+    if (decision.grant == nullptr || grant.path.size() > decision.grant->path.size()) decision.grant = &grant;
+  }
+  const bool hiding_only = access == Access::read;
+  decision.restriction = find_restriction(files.restrictions, path, Reach::covered, hiding_only);
+  if (decision.restriction == nullptr && decision.grant == nullptr) {
+    decision.restriction = find_restriction(files.inactive, path, Reach::covered, hiding_only);
+  }
+  return decision;
+}
+
+Verdict explain_restriction(const Restriction& restriction, bool granted) {
+  Verdict verdict{.rule = restriction.hides ? "hidden" : "protected", .origin = restriction.origin};
+  verdict.reason = restriction.pattern.is_glob() ? verdict.rule + " as " + restriction.pattern.text() : verdict.rule;
+  if (granted && !restriction.hides && restriction.lifting == Lifting::by_bypass) {
+    verdict.fix = "--bypass-protection " + shell_word(restriction.pattern.root());
+  }
+  return verdict;
+}
+
+}  // namespace
+
+bool Grant::covers(std::string_view candidate) const {
+  if (kind != GrantKind::file) return is_within(candidate, path);
+  return candidate == path || (includes(access, Access::write) && is_save_companion(path, candidate));
+}
+
+Reach Restriction::reach(std::string_view path) const {
+  const Reach result = pattern.reach(path);
+  const auto excepts = [&](const std::string& exception) { return is_within(path, exception); };
+  return result == Reach::none || std::ranges::any_of(exceptions, excepts) ? Reach::none : result;
+}
+
+void finish_file_policy(FilePolicy& files, bool rollback) {
+  std::vector<Restriction> all = std::move(files.restrictions);
+  files.restrictions.clear();
+  std::ranges::stable_partition(all, &Restriction::hides);
+  for (Restriction& restriction : all) {
+    const bool active =
+        std::ranges::any_of(files.grants, [&](const Grant& grant) { return reaches(restriction, grant); });
+    (active ? files.restrictions : files.inactive).push_back(std::move(restriction));
+  }
+  for (Grant& grant : files.grants) {
+    mark_grant(files, grant);
+    if (grant.guarded && grant.is_tree() && ignores_case(grant.path)) files.case_blind_tree = grant.path;
+    if (!includes(grant.access, Access::write) || grant.kind == GrantKind::device) continue;
+    const auto is_saved_within = [&](const Grant& other) {
+      return includes(other.access, Access::write) &&
+             (other.kind == GrantKind::tree || other.kind == GrantKind::file) && is_within(other.path, grant.path);
+    };
+    if (grant.kind == GrantKind::file || (rollback && std::ranges::any_of(files.grants, is_saved_within))) {
+      grant.guarded = true;
+    }
+  }
+}
+
+const Restriction* find_restriction(const std::vector<Restriction>& restrictions, std::string_view path, Reach least,
+                                    bool hiding_only) {
+  for (const Restriction& restriction : restrictions) {
+    if ((restriction.hides || !hiding_only) && restriction.reach(path) >= least) return &restriction;
+  }
+  return nullptr;
+}
+
+bool holds_unguarded_grant(const FilePolicy& files, std::string_view directory) {
+  return std::ranges::any_of(files.grants, [&](const Grant& grant) {
+    return includes(grant.access, Access::write) && !grant.guarded && is_within(grant.path, directory);
+  });
+}
+
+bool lies_in_unguarded_grant(const FilePolicy& files, std::string_view path) {
+  return std::ranges::any_of(files.grants, [&](const Grant& grant) {
+    return includes(grant.access, Access::write) && !grant.guarded && grant.covers(path);
+  });
+}
+
+bool moves_nearer_restriction(const FilePolicy& files, std::string_view from, std::string_view to) {
+  const auto overlaps = [&](const std::string& lifted) { return is_within(from, lifted) || is_within(lifted, from); };
+  const auto nearer = [&](const Restriction& rule) {
+    return rule.reach(to) != Reach::none &&
+           (rule.pattern.is_nearer(to, from) || std::ranges::any_of(rule.exceptions, overlaps));
+  };
+  return std::ranges::any_of(files.restrictions, nearer) || std::ranges::any_of(files.inactive, nearer);
+}
+
+bool is_wholly_writable(const FilePolicy& files, std::string_view directory) {
+  const Grant* grant = decide_file(files, directory, Access::write).grant;
+  return grant != nullptr && grant->is_tree() &&
+         find_restriction(files.restrictions, directory, Reach::passing) == nullptr;
+}
+
+bool is_restricted_deeper(const FilePolicy& files, std::string_view path) {
+  return std::ranges::any_of(files.restrictions, [&](const Restriction& rule) {
+    return rule.pattern.may_end_in(base_name(path)) && rule.reach(parent_path(path)) != Reach::none;
+  });
+}
+
+const Restriction* find_matched_link(const FilePolicy& files, const Strings& links, bool hiding_only) {
+  for (const std::string& link : links) {
+    for (const Restriction& rule : files.restrictions) {
+      if ((rule.hides || !hiding_only) && rule.pattern.is_glob() && rule.reach(link) == Reach::covered) return &rule;
+    }
+  }
+  return nullptr;
+}
+
+FileDecision decide_file(const FilePolicy& files, std::string_view path, Access access) {
+  return decide(files, path, access, [&](const Grant& grant) { return grant.covers(path); });
+}
+
+FileDecision decide_name(const FilePolicy& files, std::string_view path) {
+  return decide(files, path, Access::write, [&](const Grant& grant) {
+    return grant.kind != GrantKind::device && grant.covers(path) &&
+           (grant.kind == GrantKind::file || grant.path != path);
+  });
+}
+
+Verdict explain_file(const FilePolicy& files, const FileDecision& decision, Access access, std::string_view fix_path,
+                     bool fix_is_directory) {
+  if (decision.restriction != nullptr) return explain_restriction(*decision.restriction, decision.grant != nullptr);
+  if (decision.grant != nullptr) {
+    return {.allowed = true,
+            .rule = "granted",
+            .reason = std::string(access_name(decision.grant->access)) + " access to " + decision.grant->path,
+            .origin = decision.grant->origin};
+  }
+  if (access != Access::read && files.read_only) {
+    return {.rule = "read-only-mode", .reason = "the mode is read_only", .fix = "--mode workspace_write"};
+  }
+  const std::string flag =
+      std::string(access == Access::read ? "--read" : "--allow") + (fix_is_directory ? " " : "-file ");
+  return {.rule = "not-granted",
+          .reason = access == Access::read ? "outside the readable paths" : "outside the writable paths",
+          .fix = flag + shell_word(fix_path),
+          .approvable = true};
+}
+
+Verdict file_verdict(const FilePolicy& files, const std::string& path, Access access) {
+  FileDecision decision = decide_file(files, path, access == Access::readwrite ? Access::write : access);
+  if (access == Access::readwrite && decision.allowed()) {
+    if (const FileDecision reading = decide_file(files, path, Access::read); !reading.allowed()) decision = reading;
+  }
+  return explain_file(files, decision, access, path, is_directory(path));
+}
+
+const SocketGrant* find_socket_grant(const FilePolicy& files, std::string_view path, bool bind) {
+  for (const SocketGrant& grant : files.sockets) {
+    const bool covered = grant.scope == SocketScope::subtree
+                             ? is_within(path, grant.path)
+                             : grant.path == (grant.scope == SocketScope::directory ? parent_path(path) : path);
+    if (covered && (grant.bind || !bind)) return &grant;
+  }
+  return nullptr;
+}
+
+Verdict socket_verdict(const FilePolicy& files, const std::string& path) {
+  const SocketGrant* grant = find_socket_grant(files, path, false);
+  for (const auto* list : {&files.restrictions, &files.inactive}) {
+    for (const Restriction& restriction : *list) {
+      // Naming one socket opens it even among credentials, as an ssh-agent's may be.
+      const bool named =
+          grant != nullptr && grant->scope == SocketScope::file && restriction.lifting == Lifting::by_bypass;
+      if (restriction.hides && !named && restriction.reach(path) == Reach::covered) {
+        return explain_restriction(restriction, false);
+      }
+    }
+  }
+  if (grant != nullptr) {
+    return {.allowed = true, .rule = "granted", .reason = "a granted unix socket", .origin = grant->origin};
+  }
+  return {.rule = "host-socket",
+          .reason = "a unix socket of the host",
+          .fix = path.starts_with('/') ? "--allow-unix-socket " + shell_word(path) : ""};
+}
+
+bool host_may_run(std::string_view path) {
+  if (path.ends_with(".sample")) return false;
+  static const auto patterns = [] {
+    std::vector<Strings> names;
+    for (const char* pattern : kHostRuns) names.push_back(split(pattern, '/'));
+    return names;
+  }();
+  const std::string_view name = base_name(path);
+  return std::ranges::any_of(patterns, [&](const Strings& names) { return ends_like(path, name, names); });
+}
+
+std::string_view access_name(Access access) {
+  constexpr std::array<std::string_view, 4> kNames{"none", "read", "write", "readwrite"};
+  return kNames.at(static_cast<std::size_t>(access));
+}
+
+}  // namespace cordon

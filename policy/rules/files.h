@@ -1,0 +1,126 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "policy/profile/settings.h"
+#include "policy/rules/path_pattern.h"
+#include "policy/rules/verdict.h"
+
+// The file rules of a policy, and the pure functions that decide by them. Every path is canonical.
+namespace cordon {
+
+enum class GrantKind : std::uint8_t {
+  tree,
+  file,     // follows the path; if writable, it also covers the lock and temporary files of an atomic save
+  scratch,  // a tree whose content is not the user's work: temp directories and caches
+  device,   // can be opened, but not replaced or changed
+};
+
+struct Grant {
+  std::string path;
+  Access access = Access::read;
+  GrantKind kind = GrantKind::tree;
+  std::string origin;
+  bool executable = true;
+  bool create = false;  // made when the run starts
+  // Derived by finish_file_policy:
+  bool guarded = false;  // the kernel gives no write right here; the supervisor makes each change
+  bool split = false;    // holds a hidden path, so the kernel is given that path's siblings instead
+
+  bool is_tree() const { return kind == GrantKind::tree || kind == GrantKind::scratch; }
+  bool covers(std::string_view candidate) const;
+};
+
+enum class Lifting : std::uint8_t { by_bypass, by_its_author, never };
+
+struct Restriction {
+  PathPattern pattern;
+  bool hides = false;  // every restriction protects
+  std::string origin;
+  Lifting lifting = Lifting::by_bypass;
+  bool git_config = false;     // may be replaced by a copy whose changes are harmless
+  bool git_rewrites = false;   // git writes it afresh at each checkout, with the content that it has
+  bool names_visible = false;  // hides content only
+  Strings exceptions;
+
+  Reach reach(std::string_view path) const;
+};
+
+struct SocketGrant {
+  std::string path;
+  SocketScope scope = SocketScope::file;
+  bool bind = false;
+  std::string origin;
+};
+
+struct FilePolicy {
+  std::vector<Grant> grants;
+  std::vector<Restriction> restrictions;  // those that some grant reaches
+  std::vector<Restriction> inactive;      // the others, which only shape explanations and approvals
+  std::vector<SocketGrant> sockets;
+  bool read_only = false;
+  std::string case_blind_tree;  // a guarded tree, if any, where one file answers to several spellings
+  // A hidden path lies where Landlock cannot leave it out, so the kernel is never left to finish an open.
+  bool supervisor_opens_all = false;
+  // Some split tree cannot be listed without the supervisor.
+  bool supervisor_lists = false;
+};
+
+// Sorts out the restrictions and derives the marks of each grant.
+void finish_file_policy(FilePolicy& files, bool rollback);
+
+struct FileDecision {
+  const Grant* grant = nullptr;  // the narrowest that gives the access
+  const Restriction* restriction = nullptr;
+
+  bool allowed() const { return grant != nullptr && restriction == nullptr; }
+};
+
+// `access` is read or write, not both.
+FileDecision decide_file(const FilePolicy& files, std::string_view path, Access access);
+
+// Creating, removing or renaming the name itself, which for the top of a granted tree needs a grant above it.
+FileDecision decide_name(const FilePolicy& files, std::string_view path);
+
+// The first restriction that reaches `path` at least this far.
+const Restriction* find_restriction(const std::vector<Restriction>& restrictions, std::string_view path, Reach least,
+                                    bool hiding_only = false);
+
+// True if `directory` is or holds a path that the kernel lets the sandbox write. That right would move with it.
+bool holds_unguarded_grant(const FilePolicy& files, std::string_view directory);
+
+// True if the kernel itself lets the sandbox make files at `path`.
+bool lies_in_unguarded_grant(const FilePolicy& files, std::string_view path);
+
+// True if this move could bring a restricted path into being, given the right thing to move.
+bool moves_nearer_restriction(const FilePolicy& files, std::string_view from, std::string_view to);
+
+// True if any name may be made at any depth beneath `directory`.
+bool is_wholly_writable(const FilePolicy& files, std::string_view directory);
+
+// True if a glob could restrict the last name of `path` in some directory beneath the one that holds it.
+bool is_restricted_deeper(const FilePolicy& files, std::string_view path);
+
+// A glob can match a symlink without matching what it leads to. Going through such a link counts as a match.
+const Restriction* find_matched_link(const FilePolicy& files, const Strings& links, bool hiding_only);
+
+// `fix_path` is what a flag should name: the file itself, or a directory.
+Verdict explain_file(const FilePolicy& files, const FileDecision& decision, Access access, std::string_view fix_path,
+                     bool fix_is_directory);
+
+// For `cordon why` and the footer. Looks at the disk only to choose the narrowest flag.
+Verdict file_verdict(const FilePolicy& files, const std::string& path, Access access);
+
+// For a unix socket that the sandbox did not bind itself.
+const SocketGrant* find_socket_grant(const FilePolicy& files, std::string_view path, bool bind);
+Verdict socket_verdict(const FilePolicy& files, const std::string& path);
+
+// True for files that the host may later run or trust, such as a repository's hooks or an agent's settings.
+bool host_may_run(std::string_view path);
+
+std::string_view access_name(Access access);
+
+}  // namespace cordon

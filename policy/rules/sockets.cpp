@@ -1,0 +1,59 @@
+#include "policy/rules/sockets.h"
+
+namespace cordon {
+namespace {
+
+// Squid's and SOCKS's.
+bool is_proxy_port(std::uint16_t port) {
+  return port == 3128 || port == 1080;
+}
+
+}  // namespace
+
+Verdict direct_verdict(const NetworkPolicy& network, const IpEndpoint& destination, bool stream) {
+  if (is_forbidden_address(destination.address)) {
+    return {.rule = "metadata-address", .reason = "link-local and cloud metadata addresses are never reachable"};
+  }
+  if (network.mode == NetworkMode::open)
+    return {.allowed = true, .rule = "open-network", .reason = "the network is open"};
+  if (!network.denied.empty()) {
+    Verdict by_address = host_verdict(network, destination.address.text(), destination.port);
+    if (by_address.rule == "host-denied") return by_address;
+  }
+  const bool local = destination.address.is_loopback() || destination.address.is_unspecified();
+  const PortRange* range = find_port(local ? network.open_ports : network.connect_ports, destination.port);
+  if (range != nullptr && (local || stream)) {
+    return {.allowed = true, .rule = "open-port", .reason = "an open port", .origin = range->origin};
+  }
+  if (destination.port == kDnsPort) {
+    return {
+        .rule = "dns", .reason = "a name lookup; the command's own error names the host", .fix = "--allow-domain HOST"};
+  }
+  if (local) {
+    return {.rule = "host-loopback",
+            .reason = "a service of the host",
+            .fix = "--open-port " + std::to_string(destination.port)};
+  }
+  if (stream && is_proxy_port(destination.port)) {
+    // Allowing its address would open every host behind it.
+    return {.rule = "other-proxy",
+            .reason = "it looks like another proxy: unset the program's own, and give it to --upstream-proxy"};
+  }
+  return {.rule = network.mode == NetworkMode::off ? "network-off" : "direct-connection",
+          .reason = network.mode == NetworkMode::off ? "the network is off" : "not through the proxy",
+          .fix = stream ? "--allow-domain " + destination.text() : "--allow-net"};
+}
+
+Exposure listen_exposure(const NetworkPolicy& network, const IpEndpoint& local) {
+  if (network.mode == NetworkMode::open || local.address.is_loopback()) return Exposure::as_asked;
+  if (local.port != 0 && find_port(network.listen_ports, local.port) != nullptr) return Exposure::as_asked;
+  return local.address.is_unspecified() ? Exposure::loopback_only : Exposure::refused;
+}
+
+bool BoundSocket::receives(const IpEndpoint& destination) const {
+  if (local.port != destination.port) return false;
+  if (!local.address.is_unspecified()) return local.address == destination.address;
+  return local.address.is_v4() == destination.address.is_v4() || dual_stack;
+}
+
+}  // namespace cordon

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "rollback/changes.h"
+
+namespace cordon {
+
+// Those of `changes` that lie at or under `paths`, by their old or new names, with the ones that they depend on: the
+// directories above them, their hard links, and whatever has taken their places. All of them if there are no paths.
+std::vector<Change> select_changes(std::vector<Change> changes, const Strings& paths);
+
+struct RestoreOptions {
+  Strings paths;
+  bool force = false;
+  std::function<void(std::size_t done, std::size_t total)> on_progress;
+};
+
+struct RestoreResult {
+  struct Problem {
+    std::string path;
+    std::string cause;
+    bool conflict = false;  // `force` would overcome it
+  };
+
+  std::size_t restored = 0;
+  std::vector<Problem> problems;
+};
+
+// Undoes `plan`, which select_changes made. Goes on past a path that fails. Throws SystemFailure if the record itself
+// cannot be written.
+RestoreResult restore(RollbackRecord& record, const std::vector<Change>& plan, const RestoreOptions& options);
+
+}  // namespace cordon

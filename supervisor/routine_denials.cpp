@@ -1,0 +1,47 @@
+#include "supervisor/routine_denials.h"
+
+#include <array>
+
+#include "base/path.h"
+#include "base/wildcard.h"
+#include "policy/profile/profile.h"
+
+namespace cordon {
+namespace {
+
+constexpr std::array kRoutineReads{"/sys/*",        "/proc/*",         "/dev",           "/run/*",
+                                   "/var/cache/*",  "/var/lib/dbus/*", "~/.bashrc",      "~/.bash_profile",
+                                   "~/.bash_login", "~/.profile",      "~/.bash_logout", "~/.zshenv",
+                                   "~/.zshrc",      "~/.zprofile",     "~/.inputrc",     "~/.terminfo*",
+                                   "~/.curlrc",     "~/.wgetrc",       "~/.lesshst",     "~/.config/dconf/*"};
+constexpr std::array kRoutineWrites{
+    "/proc/*",     "/sys/*",       "*/__pycache__",          "*/__pycache__/*",  "~/.*_history*", "~/.lesshs*",
+    "~/.viminfo*", "~/.wget-hsts", "/var/cache/fontconfig*", "/var/cache/man/*", "*.swpx"};
+constexpr std::array kRoutineSockets{"*/nscd/socket", "/run/systemd/*", "/var/lib/sss/*",
+                                     "/dev/log",      "/run/dbus/*",    "/run/user/*/bus"};
+
+bool matches(const auto& patterns, const HostEnv& host, const std::string& path) {
+  const std::string short_path = is_within(path, host.home) ? "~" + path.substr(host.home.size()) : path;
+  return matches_any(patterns, short_path);
+}
+
+}  // namespace
+
+bool is_routine_denial(const Policy& policy, const HostEnv& host, const Denial& denial) {
+  const std::string& target = denial.target;
+  if (!target.starts_with('/')) return false;
+  if (denial.verdict.rule == kRewriteDropped) return true;
+  for (const std::string& quiet : policy.settings.filesystem.quiet) {
+    const auto path = expand_variables(quiet, host, policy.workspace, policy.tmpdir);
+    if (path && is_within(target, lexical_path(join_path(policy.workspace, *path)))) return true;
+  }
+  if (denial.operation == "connect") return matches(kRoutineSockets, host, target);
+  // Tools look for their configuration in every directory above the project.
+  if (denial.operation == "list" && is_within(policy.workspace, target)) return true;
+  // `git init` tries this to see whether the file system keeps modes.
+  if (denial.operation == "chmod" && target.ends_with(".git/config")) return true;
+  const bool reads = denial.operation == "read" || denial.operation == "list";
+  return reads ? matches(kRoutineReads, host, target) : matches(kRoutineWrites, host, target);
+}
+
+}  // namespace cordon

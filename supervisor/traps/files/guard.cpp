@@ -1,0 +1,241 @@
+#include "supervisor/traps/files/guard.h"
+
+#include <algorithm>
+
+#include "base/path.h"
+#include "child/ruleset.h"
+
+namespace cordon {
+namespace {
+
+constexpr int kDeepestScan = 256;
+
+using Visit = std::function<bool(const std::string& relative, const FileStatus&)>;
+
+// Visits what lies beneath `directory`, entering those directories for which `visit` is true.
+// False if some part could not be seen.
+bool scan(int directory, const std::string& prefix, const Visit& visit, int depth = 0) {
+  const Fd listed = open_at(directory, ".", O_RDONLY | O_DIRECTORY);
+  if (!listed || depth > kDeepestScan) return false;
+  bool whole = true;
+  for (const std::string& name : list_directory(".", listed.get())) {
+    const auto status = link_status_of(name, listed.get());
+    whole = whole && (status || errno == ENOENT);  // another run may have closed the directory just now
+    const std::string relative = prefix + name;
+    if (!status || !visit(relative, *status) || !S_ISDIR(status->st_mode)) continue;
+    const Fd inner = open_at(listed.get(), name, O_PATH | O_DIRECTORY | O_NOFOLLOW);
+    whole = inner && scan(inner.get(), relative + "/", visit, depth + 1) && whole;
+  }
+  return whole;
+}
+
+std::map<FileId, const Restriction*> find_linked_restricted(const FilePolicy& files) {
+  std::map<FileId, const Restriction*> found;
+  for (const Restriction& rule : files.restrictions) {
+    const Visit note = [&](const std::string& path, const FileStatus& status) {
+      const Reach reach = rule.reach(path);
+      if (reach == Reach::covered && S_ISREG(status.st_mode) && status.st_nlink > 1)
+        found.emplace(file_id(status), &rule);
+      return reach != Reach::none;
+    };
+    const std::string& root = rule.pattern.root();
+    const auto status = link_status_of(root);
+    // cordon's own trees are large, and it makes no links into them.
+    if (!status || !note(root, *status) || !S_ISDIR(status->st_mode) || rule.lifting == Lifting::never) continue;
+    scan(open_path(root, O_PATH | O_DIRECTORY).get(), root == "/" ? root : root + "/", note);
+  }
+  return found;
+}
+
+// A restriction that reaches the file by another name: a symlink that a glob matches, or a hard link.
+const Restriction* find_by_other_name(TrapContext& context, const Resolved& target, const Grant& grant,
+                                      bool hiding_only) {
+  const FilePolicy& files = context.policy.files;
+  if (const Restriction* rule = find_matched_link(files, target.links, hiding_only)) return rule;
+  if (!target.is(S_IFREG) || target.status->st_nlink < 2 || (hiding_only && !files.supervisor_opens_all))
+    return nullptr;
+  // The search may walk the project, and every program reads some linked file of the system as it starts.
+  if (hiding_only && find_restriction(files.restrictions, grant.path, Reach::passing, true) == nullptr) return nullptr;
+  if (hiding_only && !includes(grant.access, Access::write) && grant.split) return nullptr;
+  note_linked_restricted(context);
+  const auto found = context.linked_restricted->find(file_id(*target.status));
+  return found != context.linked_restricted->end() && (found->second->hides || !hiding_only) ? found->second : nullptr;
+}
+
+bool was_approved(const Call& call, const std::string& path, Access access) {
+  return std::ranges::any_of(call.approved,
+                             [&](auto& entry) { return entry.first == path && includes(entry.second, access); });
+}
+
+const Grant* settle(const TrapContext& context, const Call& call, std::string_view operation, const Resolved& target,
+                    Access access, const FileDecision& decision, bool changes_name) {
+  if (decision.allowed()) return decision.grant;
+  if (decision.restriction == nullptr && was_approved(call, target.path, access)) return nullptr;
+  // A grant on one file lets it be created and saved, but a directory or a symlink needs the directory above.
+  const bool needs_parent = changes_name && operation != "create";
+  const std::string_view fix_path = needs_parent ? parent_path(target.path) : target.path;
+  Verdict verdict = explain_file(context.policy.files, decision, access, fix_path, needs_parent || target.is(S_IFDIR));
+  if (is_within(target.path, "/proc") || is_within(target.path, "/dev/pts")) {
+    verdict.fix.clear();
+    verdict.approvable = false;
+  }
+  throw Refusal{{std::string(operation), target.path, std::move(verdict)}, access};
+}
+
+}  // namespace
+
+const Grant* require_access(TrapContext& context, const Call& call, std::string_view operation, const Resolved& target,
+                            Access access) {
+  FileDecision decision = decide_file(context.policy.files, target.path, access);
+  if (decision.allowed())
+    decision.restriction = find_by_other_name(context, target, *decision.grant, access == Access::read);
+  return settle(context, call, operation, target, access, decision, false);
+}
+
+const Grant* require_name(TrapContext& context, const Call& call, std::string_view operation, const Resolved& target) {
+  return settle(context, call, operation, target, Access::write, decide_name(context.policy.files, target.path), true);
+}
+
+std::optional<PlainName> find_plain_name(const TrapContext& context, Call& call, int directory,
+                                         const std::string& path) {
+  // What dots and slashes mean depends on what is there.
+  const std::string_view name = base_name(path);
+  if (name.empty() || name == "." || contains(path, "..") || context.services.journal != nullptr) return std::nullopt;
+  const std::string spelled = spell_from_root(call, directory, path);
+  if (spelled.empty()) return std::nullopt;
+  std::string normal = lexical_path(spelled);
+  const FileDecision decision = decide_name(context.policy.files, normal);
+  if (!decision.allowed() || decision.grant->kind != GrantKind::tree) return std::nullopt;
+  return PlainName{decision.grant, std::move(normal)};
+}
+
+void refuse_by(const TrapContext& context, std::string_view operation, const std::string& path,
+               const Restriction& restriction) {
+  const FileDecision decision{decide_file(context.policy.files, path, Access::write).grant, &restriction};
+  throw Refusal{
+      {std::string(operation), path, explain_file(context.policy.files, decision, Access::write, path, false)}};
+}
+
+void note_linked_restricted(TrapContext& context) {
+  if (!context.linked_restricted) context.linked_restricted = find_linked_restricted(context.policy.files);
+}
+
+void require_no_socket_smuggled(const TrapContext& context, const Resolved& source, const std::string& destination) {
+  const FilePolicy& files = context.policy.files;
+  const auto overlaps = [&](const SocketGrant& grant) {
+    return is_within(grant.path, destination) || is_within(destination, grant.path);
+  };
+  if (std::ranges::none_of(files.sockets, overlaps)) return;
+  const Visit check = [&](const std::string& relative, const FileStatus& status) {
+    const std::string from = join_path(source.path, relative);
+    if (!S_ISSOCK(status.st_mode) || context.sockets.has_path(status)) return true;
+    Verdict verdict = socket_verdict(files, from);
+    if (!verdict.allowed) throw Refusal{{"rename", from, std::move(verdict)}};
+    return true;
+  };
+  check("", *source.status);
+  if (source.is(S_IFDIR) && !scan(source.open_handle().get(), "", check)) throw CallError{EACCES};
+}
+
+void require_symlink_harmless(const TrapContext& context, const std::string& path) {
+  for (const auto* rules : {&context.policy.files.restrictions, &context.policy.files.inactive}) {
+    if (const Restriction* rule = find_restriction(*rules, path, Reach::ancestor))
+      refuse_by(context, "symlink", path, *rule);
+  }
+}
+
+std::unique_ptr<TreeLocks::Exclusive> hold_still(const TrapContext& context, Call& call, const Resolved& source,
+                                                 const std::string& destination, bool exchange) {
+  const FilePolicy& files = context.policy.files;
+  if (context.host.landlock_abi < kOldestLandlockAbi || !moves_nearer_restriction(files, source.path, destination))
+    return nullptr;
+  if (!source.is(S_IFDIR) && !exchange) {
+    call.nested_rulesets.push_back(std::make_shared<Fd>(ruleset_moving_no_directory(!source.is(S_IFLNK))));
+    return nullptr;
+  }
+  // Where the kernel makes files, an open that was answered long ago may only now be making one.
+  const Grant* grant = decide_name(files, source.path).grant;
+  if (grant == nullptr || grant->kind != GrantKind::tree ||
+      context.services.for_any_policy(lies_in_unguarded_grant, source.path))
+    throw CallError{EXDEV};
+  auto exclusive = context.services.tree_locks->lock_exclusively(source.path);
+  if (!exclusive) throw CallError{EXDEV};
+  return exclusive;
+}
+
+void require_movable(const TrapContext& context, const Resolved& source, const std::string& destination) {
+  const FilePolicy& files = context.policy.files;
+  if (source.is(S_IFLNK)) require_symlink_harmless(context, destination);
+  if (!source.is(S_IFDIR)) return;
+  if (context.services.for_any_policy(holds_unguarded_grant, source.path)) {
+    throw Refusal{{"rename",
+                   source.path,
+                   {.rule = "granted-root", .reason = "it holds a granted path, whose rights would move with it"}}};
+  }
+  std::vector<Restriction> near;
+  for (const auto* rules : {&files.restrictions, &files.inactive}) {
+    std::ranges::copy_if(*rules, std::back_inserter(near), [&](const Restriction& rule) {
+      return rule.reach(source.path) != Reach::none || rule.reach(destination) != Reach::none;
+    });
+  }
+  if (near.empty()) return;
+  const Visit check = [&](const std::string& relative, const FileStatus& status) {
+    const std::string from = join_path(source.path, relative);
+    const std::string to = join_path(destination, relative);
+    if (const Restriction* rule = find_restriction(near, from, Reach::covered))
+      refuse_by(context, "rename", from, *rule);
+    const Reach forbidden = S_ISLNK(status.st_mode) ? Reach::ancestor : Reach::covered;
+    if (const Restriction* rule = find_restriction(near, to, forbidden)) refuse_by(context, "rename", to, *rule);
+    return find_restriction(near, from, Reach::passing) != nullptr ||
+           find_restriction(near, to, Reach::passing) != nullptr;
+  };
+  if (!scan(source.open_handle().get(), "", check)) refuse_by(context, "rename", source.path, near.front());
+}
+
+// Landlock's rule for a single file or a split tree's pieces stays with the inodes of the start.
+bool landlock_reads(const Grant* grant) {
+  return grant != nullptr && grant->kind != GrantKind::file && !grant->split;
+}
+
+bool is_under_rollback(const TrapContext& context, const Grant* grant) {
+  return context.services.journal != nullptr &&
+         (grant == nullptr || grant->kind == GrantKind::tree || grant->kind == GrantKind::file);
+}
+
+void prepare_change(TrapContext& context, const Grant* grant, const std::string& path) {
+  if (!is_under_rollback(context, grant)) return;
+  if (const int error = context.services.journal->before_change(path)) {
+    throw Refusal{{"write", path, {.rule = "rollback-failed", .reason = "its old content could not be saved"}},
+                  Access::none,
+                  error};
+  }
+}
+
+void note_change(TrapContext& context, const Grant* grant, std::string_view operation, const std::string& path) {
+  if (grant == nullptr || grant->kind == GrantKind::tree || grant->kind == GrantKind::file) {
+    context.services.on_change(operation, path);
+  }
+}
+
+mode_t creation_mode(const TrapContext& context, Call& call, mode_t mode) {
+  // The kernel's own handling is better where it can be had: a default ACL overrides the umask.
+  if (!context.private_cwd) return mode & ~call.umask();
+  ::umask(call.umask());
+  return mode;
+}
+
+bool is_anonymous(const Resolved& target) {
+  if (!target.object) return false;
+  if (!target.path.starts_with('/')) return target.is(S_IFIFO) || target.is(S_IFSOCK);
+  return target.status->st_nlink == 0 && target.path.starts_with("/memfd:");
+}
+
+bool is_own_terminal(const TrapContext& context, const Resolved& target) {
+  if (!target.is(S_IFCHR)) return false;
+  const auto found = context.terminals.find(target.path);
+  // Once the master is closed the number may go to another program, and the node held here loses its link.
+  const auto held = found == context.terminals.end() ? std::nullopt : status_of(found->second.get());
+  return held && held->st_nlink > 0 && same_file(*held, *target.status);
+}
+
+}  // namespace cordon

@@ -1,0 +1,188 @@
+// Mode, owner, times, extended attributes and inode flags. Landlock sees none of these, so none may be left to the
+// kernel: each is made on a descriptor that the supervisor has checked.
+#include <linux/fs.h>
+#include <linux/limits.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/time.h>
+#include <sys/xattr.h>
+#include <utime.h>
+
+#include <array>
+
+#include "base/path.h"
+#include "child/kernel_abi.h"
+#include "supervisor/traps/files/guard.h"
+
+namespace cordon {
+namespace {
+
+using Locator = Resolved (*)(TrapContext&, Call&);
+using Times = std::optional<std::array<timespec, 2>>;
+
+Resolved by_path(TrapContext& context, Call& call) {
+  return context.resolve(call, AT_FDCWD, 0, LastLink::follow);
+}
+
+Resolved by_link(TrapContext& context, Call& call) {
+  return context.resolve(call, AT_FDCWD, 0, LastLink::keep);
+}
+
+Resolved by_fd(TrapContext& context, Call& call) {
+  const int fd = call.integer(0);
+  if (fd < 0) return {.error = EBADF};
+  if (!context.host.can_copy_fds) {
+    if ((call.fd_field(fd, "flags", 8).value_or(0) & O_PATH) != 0) return {.error = EBADF};
+    return resolve_descriptor(call, fd);
+  }
+  Fd file = call.copy_fd(fd);
+  if ((::fcntl(file.get(), F_GETFL) & O_PATH) != 0) return {.error = EBADF};
+  return resolve_object(std::move(file));
+}
+
+// `kFlags` is the argument that holds AT_ flags, if any does.
+template <int kFlags>
+Resolved by_directory(TrapContext& context, Call& call) {
+  const int flags = kFlags < 0 ? 0 : call.integer(kFlags);
+  if ((flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)) != 0) return {.error = EINVAL};
+  const std::string path = call.string(1);
+  if (path.empty() && (flags & AT_EMPTY_PATH) != 0) return resolve_descriptor(call, call.integer(0));
+  return resolve(call, context.keeper, call.integer(0), path,
+                 (flags & AT_SYMLINK_NOFOLLOW) != 0 ? LastLink::keep : LastLink::follow);
+}
+
+// The time calls take a null path to mean the descriptor itself.
+template <int kFlags>
+Resolved by_directory_or_fd(TrapContext& context, Call& call) {
+  if (call.argument(1) != 0 || call.integer(0) == AT_FDCWD) return by_directory<kFlags>(context, call);
+  return kFlags >= 0 && call.integer(kFlags) != 0 ? Resolved{.error = EINVAL} : by_fd(context, call);
+}
+
+// `action` gets a descriptor, which may be an O_PATH one.
+Reply change(TrapContext& context, Call& call, std::string_view operation, Resolved target,
+             const std::function<long(int)>& action) {
+  if (!target.status) return Reply::fail(target.error != 0 ? target.error : ENOENT);
+  if (target.has_trailing_slash() && !target.is(S_IFDIR)) return Reply::fail(ENOTDIR);
+  // A server sets the mode of the socket that it has bound, which may be all that it was granted there.
+  const bool own_socket = target.is(S_IFSOCK) && context.sockets.has_path(*target.status) &&
+                          decide_file(context.policy.files, target.path, Access::write).grant == nullptr;
+  const bool checked_by_name = !is_anonymous(target) && !is_own_terminal(context, target) && !own_socket;
+  const Grant* grant = checked_by_name ? require_access(context, call, operation, target, Access::write) : nullptr;
+  if (grant != nullptr && grant->kind == GrantKind::device) {
+    // `touch /dev/null` works for everyone outside, and changes nothing that matters.
+    if (operation == "set-times") return Reply::done();
+    throw Refusal{{std::string(operation), target.path, {.rule = "device", .reason = "a device can only be opened"}}};
+  }
+  if (grant != nullptr && grant->kind == GrantKind::scratch && grant->path == target.path && !grant->create) {
+    throw Refusal{
+        {std::string(operation), target.path, {.rule = "shared-directory", .reason = "other programs share it"}}};
+  }
+  const bool has_name = checked_by_name && target.status->st_nlink > 0;
+  if (has_name) prepare_change(context, grant, target.path);
+  const Fd handle = target.object ? std::move(target.object) : target.open_handle();
+  if (action(handle.get()) < 0) return Reply::fail(errno);
+  if (has_name) note_change(context, grant, operation, target.path);
+  return Reply::done();
+}
+
+template <Locator kLocate, int kMode>
+Reply change_mode(TrapContext& context, Call& call) {
+  const auto mode = static_cast<mode_t>(call.argument(kMode));
+  Resolved target = kLocate(context, call);
+  if (target.is(S_IFLNK)) return Reply::fail(EOPNOTSUPP);
+  if (target.is(S_IFDIR) && (mode & (S_IRUSR | S_IXUSR)) != (S_IRUSR | S_IXUSR)) note_linked_restricted(context);
+  return change(context, call, "chmod", std::move(target), [&](int fd) {
+    return ::fchmod(fd, mode) == 0 ? 0 : errno == EBADF ? ::chmod(own_fd_path(fd).c_str(), mode) : -1;
+  });
+}
+
+template <Locator kLocate, int kOwner>
+Reply change_owner(TrapContext& context, Call& call) {
+  const auto owner = static_cast<uid_t>(call.argument(kOwner));
+  const auto group = static_cast<gid_t>(call.argument(kOwner + 1));
+  return change(context, call, "chown", kLocate(context, call),
+                [&](int fd) { return ::fchownat(fd, "", owner, group, AT_EMPTY_PATH); });
+}
+
+Times from_timespecs(const Call& call, std::uint64_t address) {
+  return call.read<std::array<timespec, 2>>(address);
+}
+
+Times from_timevals(const Call& call, std::uint64_t address) {
+  const auto given = call.read<std::array<timeval, 2>>(address);
+  const auto convert = [](const timeval& time) {
+    if (time.tv_usec < 0 || time.tv_usec >= 1000000) throw CallError{EINVAL};
+    return timespec{time.tv_sec, time.tv_usec * 1000};
+  };
+  return std::array{convert(given[0]), convert(given[1])};
+}
+
+Times from_utimbuf(const Call& call, std::uint64_t address) {
+  const auto given = call.read<utimbuf>(address);
+  return std::array{timespec{given.actime, 0}, timespec{given.modtime, 0}};
+}
+
+template <Locator kLocate, int kTimes, Times (*kRead)(const Call&, std::uint64_t)>
+Reply change_times(TrapContext& context, Call& call) {
+  const Times times = call.argument(kTimes) == 0 ? std::nullopt : kRead(call, call.argument(kTimes));
+  return change(context, call, "set-times", kLocate(context, call),
+                [&](int fd) { return ::utimensat(fd, "", times ? times->data() : nullptr, AT_EMPTY_PATH); });
+}
+
+template <Locator kLocate>
+Reply set_attribute(TrapContext& context, Call& call) {
+  const std::string name = call.string(1, XATTR_NAME_MAX, ERANGE);
+  if (call.argument(3) > XATTR_SIZE_MAX) return Reply::fail(E2BIG);
+  const std::string value = call.bytes(call.argument(2), call.argument(3));
+  if (name == "system.posix_acl_access") note_linked_restricted(context);  // it sets the mode too
+  return change(context, call, "set-xattr", kLocate(context, call), [&](int fd) {
+    return ::setxattr(own_fd_path(fd).c_str(), name.c_str(), value.data(), value.size(), call.integer(4));
+  });
+}
+
+template <Locator kLocate>
+Reply remove_attribute(TrapContext& context, Call& call) {
+  const std::string name = call.string(1, XATTR_NAME_MAX, ERANGE);
+  return change(context, call, "set-xattr", kLocate(context, call),
+                [&](int fd) { return ::removexattr(own_fd_path(fd).c_str(), name.c_str()); });
+}
+
+template <unsigned long kRequest, typename Value>
+Reply change_flags(TrapContext& context, Call& call) {
+  auto value = call.read<Value>(call.argument(2));
+  Resolved target = by_fd(context, call);
+  if (target.status && !target.is(S_IFREG) && !target.is(S_IFDIR)) return Reply::fail(ENOTTY);
+  return change(context, call, "set-flags", std::move(target), [&](int fd) {
+    const Fd reopened = context.host.can_copy_fds ? Fd() : checked(open_path(own_fd_path(fd), O_RDONLY | O_NONBLOCK));
+    return ::ioctl(reopened ? reopened.get() : fd, kRequest, &value);
+  });
+}
+
+}  // namespace
+
+TrapEntries metadata_traps() {
+  return {
+      {SCMP_SYS(chmod), change_mode<by_path, 1>},
+      {SCMP_SYS(fchmod), change_mode<by_fd, 1>},
+      {SCMP_SYS(fchmodat), change_mode<by_directory<-1>, 2>},
+      {abi::kFchmodat2, change_mode<by_directory<3>, 2>},
+      {SCMP_SYS(chown), change_owner<by_path, 1>},
+      {SCMP_SYS(lchown), change_owner<by_link, 1>},
+      {SCMP_SYS(fchown), change_owner<by_fd, 1>},
+      {SCMP_SYS(fchownat), change_owner<by_directory<4>, 2>},
+      {SCMP_SYS(utime), change_times<by_path, 1, from_utimbuf>},
+      {SCMP_SYS(utimes), change_times<by_path, 1, from_timevals>},
+      {SCMP_SYS(futimesat), change_times<by_directory_or_fd<-1>, 2, from_timevals>},
+      {SCMP_SYS(utimensat), change_times<by_directory_or_fd<3>, 2, from_timespecs>},
+      {SCMP_SYS(setxattr), set_attribute<by_path>},
+      {SCMP_SYS(lsetxattr), set_attribute<by_link>},
+      {SCMP_SYS(fsetxattr), set_attribute<by_fd>},
+      {SCMP_SYS(removexattr), remove_attribute<by_path>},
+      {SCMP_SYS(lremovexattr), remove_attribute<by_link>},
+      {SCMP_SYS(fremovexattr), remove_attribute<by_fd>},
+      {SCMP_SYS(ioctl), change_flags<FS_IOC_SETFLAGS, int>, FS_IOC_SETFLAGS},
+      {SCMP_SYS(ioctl), change_flags<FS_IOC_FSSETXATTR, fsxattr>, FS_IOC_FSSETXATTR},
+  };
+}
+
+}  // namespace cordon

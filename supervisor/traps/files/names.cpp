@@ -1,0 +1,239 @@
+// The calls that make, remove and rename names. The supervisor makes every one itself, one at a time, so that no
+// directory can move between a check and the act.
+#include <seccomp.h>
+
+#include <cstdio>
+
+#include "base/path.h"
+#include "supervisor/traps/files/git_config_save.h"
+#include "supervisor/traps/files/guard.h"
+
+namespace cordon {
+namespace {
+
+// Where a call keeps a path: the argument with its directory descriptor (or none), and the next.
+struct PathArgument {
+  int directory;
+  int path;
+};
+
+constexpr PathArgument plain(int path) {
+  return {-1, path};
+}
+
+constexpr PathArgument at(int directory) {
+  return {directory, directory + 1};
+}
+
+int directory_of(const Call& call, PathArgument where) {
+  return where.directory < 0 ? AT_FDCWD : call.integer(where.directory);
+}
+
+Resolved resolve_directory(TrapContext& context, Call& call, PathArgument where) {
+  Resolved target = context.resolve(call, directory_of(call, where), where.path, LastLink::always_keep);
+  if (target.error != 0 && !target.name_failed) throw CallError{target.error};
+  return target;
+}
+
+Resolved resolve_name(TrapContext& context, Call& call, PathArgument where) {
+  Resolved target = resolve_directory(context, call, where);
+  if (target.error != 0) throw CallError{target.error};
+  return target;
+}
+
+Resolved resolve_new_name(TrapContext& context, Call& call, PathArgument where) {
+  Resolved target = resolve_name(context, call, where);
+  // Before any right is looked at, as `mkdir -p` expects of the directories above a grant.
+  if (target.status) throw CallError{EEXIST};
+  return target;
+}
+
+// A symlink at a granted file's name would redirect the next run's grant.
+void require_fit_for_grant(const Grant* grant, const std::string& path, mode_t type) {
+  if (grant == nullptr || grant->kind != GrantKind::file || type == S_IFREG) return;
+  if (type == S_IFDIR && path != grant->path) return;
+  throw Refusal{{"create",
+                 path,
+                 {.rule = "file-grant", .reason = "only a regular file is granted here", .origin = grant->origin}}};
+}
+
+Reply change_name(TrapContext& context, Call& call, std::string_view operation, const Resolved& target, mode_t type,
+                  const std::function<long(int, const char*)>& action) {
+  const Grant* grant = require_name(context, call, operation, target);
+  if (type != 0) require_fit_for_grant(grant, target.path, type);
+  if (type == S_IFLNK) require_symlink_harmless(context, target.path);
+  prepare_change(context, grant, target.path);
+  if (act(call, [&] { return action(target.parent.get(), target.spelled_name.c_str()); }) < 0)
+    return Reply::fail(errno);
+  note_change(context, grant, operation, target.path);
+  return Reply::done();
+}
+
+Reply make_directory(TrapContext& context, Call& call, PathArgument where) {
+  const Resolved target = resolve_new_name(context, call, where);
+  const mode_t mode = creation_mode(context, call, static_cast<mode_t>(call.argument(where.path + 1)));
+  return change_name(context, call, "mkdir", target, S_IFDIR,
+                     [&](int parent, const char* name) { return ::mkdirat(parent, name, mode); });
+}
+
+Reply make_node(TrapContext& context, Call& call, PathArgument where) {
+  const Resolved target = resolve_new_name(context, call, where);
+  const mode_t mode = creation_mode(context, call, static_cast<mode_t>(call.argument(where.path + 1)));
+  if (S_ISCHR(mode) || S_ISBLK(mode)) return Reply::fail(EPERM);
+  return change_name(context, call, "create", target, (mode & S_IFMT) == 0 ? S_IFREG : mode & S_IFMT,
+                     [&](int parent, const char* name) { return ::mknodat(parent, name, mode, 0); });
+}
+
+Reply make_symlink(TrapContext& context, Call& call, PathArgument where) {
+  const std::string text = call.string(0);
+  if (text.empty()) return Reply::fail(ENOENT);
+  return change_name(context, call, "symlink", resolve_new_name(context, call, where), S_IFLNK,
+                     [&](int parent, const char* name) { return ::symlinkat(text.c_str(), parent, name); });
+}
+
+// Where any removal is allowed, there is no need to look at what is removed.
+std::optional<Reply> remove_without_walk(TrapContext& context, Call& call, PathArgument where, int flags) {
+  const auto plain = find_plain_name(context, call, directory_of(call, where), call.string(where.path));
+  if (!plain) return std::nullopt;
+  const Fd parent(open_without_links(AT_FDCWD, std::string(parent_path(plain->path)).c_str(), O_PATH | O_DIRECTORY));
+  if (!parent) return std::nullopt;
+  const std::string name(base_name(plain->path));
+  Reply reply = Reply::of(act(call, [&] { return ::unlinkat(parent.get(), name.c_str(), flags); }));
+  if (reply.value == 0) note_change(context, plain->grant, "remove", plain->path);
+  return reply;
+}
+
+Reply remove_name(TrapContext& context, Call& call, PathArgument where, int flags) {
+  if ((flags & ~AT_REMOVEDIR) != 0) return Reply::fail(EINVAL);
+  if (std::optional<Reply> reply = remove_without_walk(context, call, where, flags)) return std::move(*reply);
+  const Resolved target = resolve_name(context, call, where);
+  const auto remove = [flags](int parent, const char* name) { return ::unlinkat(parent, name, flags); };
+  if (target.ends_in_dots())
+    return Reply::fail(flags == 0 ? EISDIR : target.spelled_name.starts_with("..") ? ENOTEMPTY : EINVAL);
+  if (!target.status) return Reply::fail(ENOENT);
+  if (target.is(S_IFSOCK) && find_socket_grant(context.policy.files, target.path, true) != nullptr &&
+      decide_name(context.policy.files, target.path).restriction == nullptr) {
+    return Reply::of(act(call, [&] { return remove(target.parent.get(), target.spelled_name.c_str()); }));
+  }
+  // git tidies up by trying to remove each directory above a deleted file, which is no attempt on them.
+  if (flags != 0 && target.is(S_IFDIR) && !decide_name(context.policy.files, target.path).allowed() &&
+      !list_directory(target.name, target.parent.get()).empty()) {
+    return Reply::fail(ENOTEMPTY);
+  }
+  return change_name(context, call, "remove", target, 0, remove);
+}
+
+// A file must not become readable by moving out of a tree that may only be written.
+void require_no_gain(const TrapContext& context, const std::string& from, const std::string& to) {
+  const FilePolicy& files = context.policy.files;
+  if (!decide_file(files, from, Access::read).allowed() && decide_file(files, to, Access::read).allowed()) {
+    throw CallError{EXDEV};
+  }
+}
+
+Reply make_link(TrapContext& context, Call& call, PathArgument from, PathArgument to, int flags) {
+  if ((flags & ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH)) != 0) return Reply::fail(EINVAL);
+  const std::string path = call.string(from.path);
+  const LastLink last = (flags & AT_SYMLINK_FOLLOW) != 0 ? LastLink::follow : LastLink::keep;
+  const Resolved source = path.empty() && (flags & AT_EMPTY_PATH) != 0
+                              ? resolve_descriptor(call, directory_of(call, from))
+                              : resolve(call, context.keeper, directory_of(call, from), path, last);
+  if (!source.status) return Reply::fail(source.error != 0 ? source.error : ENOENT);
+  if (source.has_trailing_slash() && !source.is(S_IFDIR)) return Reply::fail(ENOTDIR);
+  const Resolved target = resolve_new_name(context, call, to);
+  if (target.has_trailing_slash()) return Reply::fail(ENOENT);
+  if (source.is(S_IFDIR)) return Reply::fail(EPERM);
+  // A second name is a way to write the file. EXDEV makes git, pnpm and cp fall back to copying.
+  const FileDecision decision = decide_file(context.policy.files, source.path, Access::write);
+  if (decision.grant == nullptr && decision.restriction == nullptr) return Reply::fail(EXDEV);
+  const Grant* grant = require_access(context, call, "link", source, Access::write);
+  require_no_gain(context, source.path, target.path);
+  require_no_socket_smuggled(context, source, target.path);
+  // Through a name in a temp directory the file could be written unseen.
+  if (source.status->st_nlink > 0) prepare_change(context, grant, source.path);
+  // Another run may have put a symlink there by now, so the type is that of what will be linked.
+  const Fd handle = source.open_handle();
+  const mode_t type = status_of(handle.get()).value_or(FileStatus{.st_mode = S_IFLNK}).st_mode & S_IFMT;
+  return change_name(context, call, "link", target, type, [&](int parent, const char* name) {
+    return ::linkat(AT_FDCWD, own_fd_path(handle.get()).c_str(), parent, name, AT_SYMLINK_FOLLOW);
+  });
+}
+
+void require_move(TrapContext& context, const Resolved& source, const Resolved& target, const Grant* target_grant) {
+  require_fit_for_grant(target_grant, target.path, source.status->st_mode & S_IFMT);
+  require_movable(context, source, target.path);
+  require_no_socket_smuggled(context, source, target.path);
+  require_no_gain(context, source.path, target.path);
+}
+
+Reply rename_name(TrapContext& context, Call& call, PathArgument from, PathArgument to, unsigned flags) {
+  if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE) {
+    return Reply::fail((flags & ~unsigned{RENAME_NOREPLACE}) == RENAME_WHITEOUT ? EPERM : EINVAL);
+  }
+  const bool exchange = flags == RENAME_EXCHANGE;
+  // In the kernel's order: both directories, then both names.
+  const Resolved source = resolve_directory(context, call, from);
+  const Resolved target = resolve_directory(context, call, to);
+  if (source.ends_in_dots()) return Reply::fail(EBUSY);
+  if (target.ends_in_dots()) return Reply::fail(flags == RENAME_NOREPLACE ? EEXIST : EBUSY);
+  if (!source.status) return Reply::fail(source.name_failed ? source.error : ENOENT);
+  if (target.name_failed || (exchange && !target.status))
+    return Reply::fail(target.name_failed ? target.error : ENOENT);
+  if (flags == RENAME_NOREPLACE && target.status) return Reply::fail(EEXIST);
+
+  const FileDecision decision = decide_name(context.policy.files, target.path);
+  if (decision.grant != nullptr && decision.restriction != nullptr && decision.restriction->git_config && !exchange &&
+      source.is(S_IFREG) && (target.is(S_IFREG) || (!target.status && target.name == "config.worktree"))) {
+    return replace_git_config(context, call, source, target, decision);
+  }
+  const Grant* source_grant = require_name(context, call, "rename", source);
+  const Grant* target_grant = require_name(context, call, source.is(S_IFREG) ? "create" : "rename", target);
+  const auto source_held = hold_still(context, call, source, target.path, exchange);
+  const auto target_held = exchange ? hold_still(context, call, target, source.path, exchange) : nullptr;
+  require_move(context, source, target, target_grant);
+  if (exchange) require_move(context, target, source, source_grant);
+
+  const bool saves_source = is_under_rollback(context, source_grant);
+  const bool saves_target = is_under_rollback(context, target_grant);
+  RollbackJournal* journal = saves_source || saves_target ? context.services.journal : nullptr;
+  if (const int error = journal != nullptr
+                            ? journal->before_rename(source.path, saves_source, target.path, saves_target, exchange)
+                            : 0) {
+    return Reply::fail(error);
+  }
+  Reply reply = Reply::of(act(call, [&] {
+    return ::renameat2(source.parent.get(), source.spelled_name.c_str(), target.parent.get(),
+                       target.spelled_name.c_str(), flags);
+  }));
+  if (journal != nullptr) journal->after_rename(reply.value == 0);
+  if (reply.value == 0) {
+    note_change(context, source_grant, "rename", source.path);
+    note_change(context, target_grant, "rename", target.path);
+  }
+  return reply;
+}
+
+}  // namespace
+
+TrapEntries name_traps() {
+  using T = TrapContext&;
+  return {
+      {SCMP_SYS(mkdir), [](T t, Call& c) { return make_directory(t, c, plain(0)); }},
+      {SCMP_SYS(mkdirat), [](T t, Call& c) { return make_directory(t, c, at(0)); }},
+      {SCMP_SYS(mknod), [](T t, Call& c) { return make_node(t, c, plain(0)); }},
+      {SCMP_SYS(mknodat), [](T t, Call& c) { return make_node(t, c, at(0)); }},
+      {SCMP_SYS(symlink), [](T t, Call& c) { return make_symlink(t, c, plain(1)); }},
+      {SCMP_SYS(symlinkat), [](T t, Call& c) { return make_symlink(t, c, at(1)); }},
+      {SCMP_SYS(unlink), [](T t, Call& c) { return remove_name(t, c, plain(0), 0); }},
+      {SCMP_SYS(rmdir), [](T t, Call& c) { return remove_name(t, c, plain(0), AT_REMOVEDIR); }},
+      {SCMP_SYS(unlinkat), [](T t, Call& c) { return remove_name(t, c, at(0), c.integer(2)); }},
+      {SCMP_SYS(link), [](T t, Call& c) { return make_link(t, c, plain(0), plain(1), 0); }},
+      {SCMP_SYS(linkat), [](T t, Call& c) { return make_link(t, c, at(0), at(2), c.integer(4)); }},
+      {SCMP_SYS(rename), [](T t, Call& c) { return rename_name(t, c, plain(0), plain(1), 0); }},
+      {SCMP_SYS(renameat), [](T t, Call& c) { return rename_name(t, c, at(0), at(2), 0); }},
+      {SCMP_SYS(renameat2),
+       [](T t, Call& c) { return rename_name(t, c, at(0), at(2), static_cast<unsigned>(c.integer(4))); }},
+  };
+}
+
+}  // namespace cordon

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/fd.h"
+#include "base/text.h"
+
+namespace cordon {
+
+// Tells the user's other runs which trees this one can write, for as long as it lives. A claim is a shared lock on a
+// byte of one empty file, chosen by the path's hash, so nothing is stored and a killed run leaves nothing behind.
+class TreeLocks {
+ public:
+  // While it lives, no other run can write at or beneath some path, and none that could is able to start.
+  class Exclusive {
+   public:
+    explicit Exclusive(const TreeLocks& tree_locks) : tree_locks_(tree_locks) {}
+    Exclusive(const Exclusive&) = delete;
+    Exclusive& operator=(const Exclusive&) = delete;
+    ~Exclusive();
+
+    bool take(off_t byte);
+
+   private:
+    const TreeLocks& tree_locks_;
+    std::vector<off_t> taken_;
+  };
+
+  TreeLocks(const std::string& state_dir, const Strings& trees);
+
+  // Null if another run can write there, or that cannot be told. One thread at a time.
+  std::unique_ptr<Exclusive> lock_exclusively(const std::string& path) const;
+
+ private:
+  bool lock(off_t byte, short type, int command) const;
+
+  Fd file_;
+  std::set<off_t> shared_;
+};
+
+}  // namespace cordon

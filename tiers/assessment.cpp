@@ -1,0 +1,142 @@
+#include "tiers/assessment.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "child/host_probe.h"
+#include "policy/build/policy_json.h"
+#include "tiers/worktree_policy.h"
+
+namespace cordon {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+bool is_flag(const std::string& origin) {
+  return origin.starts_with("--");
+}
+
+void restate_for_container(const ContainerPlan& plan, Guarantees& guarantees) {
+  for (GuaranteeStatus& status : guarantees) {
+    const GuaranteeInfo* info = status.info;
+    status = {info};
+    if (std::ranges::count(plan.waived, info->name) > 0) {
+      status = {info, Standing::waived, "a container cannot keep the policy's rule"};
+    } else if (info->guarantee == Guarantee::protect) {
+      status = {info, Standing::not_asked, "a container protects only the paths that exist at the start"};
+    } else if (info->guarantee == Guarantee::egress && plan.network != "none") {
+      status = {info, Standing::not_asked, "the container's network is " + plan.network};
+    }
+  }
+}
+
+Availability probe_worktree(const Policy& policy, const HostEnv& host) {
+  if (!find_trusted_program("git", host.get("PATH"), plantable(policy, host))) {
+    return {"git-not-installed", "git is not on PATH", "install git"};
+  }
+  if (find_repository(policy.workspace)) return {};
+  return {"not-a-repository", policy.workspace + " is in no git repository", "run `git init` and commit"};
+}
+
+Availability probe_sandbox() {
+  const HostAbilities abilities = probe_host();
+  if (abilities.landlock_abi < kOldestLandlockAbi) {
+    return {"landlock-unavailable", "this kernel has no Landlock of ABI 2 or later",
+            "use Linux 5.19 or later, with landlock in its lsm= list"};
+  }
+  if (!abilities.can_supervise)
+    return {"supervisor-unavailable", abilities.supervision_problem, abilities.supervision_remedy};
+  return {.detail = fmt::format("Landlock ABI {}", abilities.landlock_abi)};
+}
+
+Availability probe_container(const Policy& policy, const HostEnv& host) {
+  const ContainerSettings& settings = policy.settings.container;
+  const RuntimeProbe probe = probe_runtime(host, settings.runtime, plantable(policy, host));
+  if (!probe.runtime) return {probe.reason, probe.detail, probe.remedy};
+  const ContainerRuntime& runtime = *probe.runtime;
+  const bool drops_limit = (settings.memory && runtime.ignores_memory) || (settings.cpus && runtime.ignores_cpus);
+  if (drops_limit && std::ranges::count(policy.settings.waive, "limits") == 0) {
+    return {"runtime-cannot-limit", runtime.name + " has no cgroup here, and would ignore `memory` or `cpus`",
+            "delegate cgroup v2 to this user, or accept the loss with --waive limits"};
+  }
+  return {.detail = runtime.path, .runtime = runtime};
+}
+
+}  // namespace
+
+void refuse_rules_without_sandbox(const Policy& policy) {
+  const Settings& settings = policy.settings;
+  if (policy.confined()) return;
+  // A flag overrides a profile, but not another flag.
+  const bool by_flag =
+      (settings.mode && is_flag(settings.mode->origin)) || (settings.tier && is_flag(settings.tier->origin));
+  const auto check = [&](const std::string& origin, const std::string& guarantee) {
+    if ((by_flag && !is_flag(origin)) || std::ranges::count(settings.waive, guarantee) > 0) return;
+    throw Error(
+        "isolation-rule-unenforceable",
+        fmt::format("the tier {} confines nothing, so it cannot keep the rule from {}", tier_name(policy.tier), origin),
+        guarantee.empty() ? "leave that out, or use the sandbox tier"
+                          : "use the sandbox tier, or accept the loss with --waive " + guarantee);
+  };
+  for (const RestrictionSetting& rule : settings.filesystem.hide) {
+    if (!rule.built_in && rule.origin != "--audit-sign-key") check(rule.origin, "hide");
+  }
+  for (const RestrictionSetting& rule : settings.filesystem.protect) {
+    if (!rule.built_in) check(rule.origin, "protect");
+  }
+  const NetworkSettings& network = settings.network;
+  if (network.block == true) check(network.block_origin, "egress");
+  for (const SourcedList* list : {&network.allow_domains, &network.deny_domains}) {
+    for (const Sourced& entry : *list) check(entry.origin, "egress");
+  }
+  for (const Sourced& entry : network.credentials) check(entry.origin, "");
+  for (const Sourced& entry : settings.broker.blocked_commands) check(entry.origin, "");
+  if (settings.rollback.enabled) check("--rollback", "");
+}
+
+Assessment assess_policy(const Policy& run, const Policy& project, const HostEnv& host) {
+  refuse_rules_without_sandbox(run);
+  Assessment assessment{.abilities = probe_host()};
+  assessment.guarantees = assess_guarantees(run, assessment.abilities);
+  if (run.tier == Tier::container) {
+    assessment.container = plan_container(run, project, host);
+    restate_for_container(*assessment.container, assessment.guarantees);
+  }
+  return assessment;
+}
+
+Json assessment_json(const Policy& policy, const Assessment& assessment) {
+  Json result = policy_json(policy, assessment.abilities, assessment.guarantees);
+  if (!assessment.container) return result;
+  const ContainerPlan& plan = *assessment.container;
+  for (const char* key : {"writable_roots", "grants", "protect", "hide"}) result[key] = Json::array();
+  Json mounts = Json::array();
+  for (const Mount& mount : plan.mounts.mounts) {
+    const bool writable = mount.kind == MountKind::writable;
+    mounts.push_back({{"source", mount.source.empty() ? Json() : Json(mount.source)},
+                      {"target", mount.target},
+                      {"writable", writable}});
+    if (writable) result["writable_roots"].push_back(mount.source);
+  }
+  result["watch"] = watch_name(Watch::none);
+  result["network"] = network_json({.mode = plan.network == "none" ? NetworkMode::off : NetworkMode::open});
+  result["container"] = {
+      {"image", plan.image}, {"network", plan.network}, {"mounts", mounts}, {"variables", plan.forwarded}};
+  return result;
+}
+
+void Availability::require(Tier tier) const {
+  if (!reason.empty())
+    throw Error(fmt::format("isolation-{}-unavailable", tier_name(tier)), reason + ": " + detail, remedy);
+}
+
+Availability probe_tier(Tier tier, const Policy& policy, const HostEnv& host) {
+  if (tier == Tier::direct) return {};
+  if (tier == Tier::worktree) return probe_worktree(policy, host);
+  if (tier == Tier::sandbox) return probe_sandbox();
+  return probe_container(policy, host);
+}
+
+}  // namespace cordon
