@@ -64,6 +64,17 @@ std::string HostEnv::cache_dir() const {
   return canonical_path(xdg("XDG_CACHE_HOME") + "/cordon");
 }
 
+std::string HostEnv::locate(std::string_view path) const {
+  for (const std::string_view prefix : {"~/", "$HOME/", "${HOME}/"}) {
+    if (path.starts_with(prefix)) return canonical_path(join_path(home, path.substr(prefix.size())));
+  }
+  if (path.starts_with("$XDG_") && contains(path, "/")) {
+    const std::size_t slash = path.find('/');
+    return canonical_path(xdg(path.substr(1, slash - 1)).append(path.substr(slash)));
+  }
+  return canonical_path(join_path(cwd, path));
+}
+
 std::string HostEnv::display(std::string_view path) const {
   if (home == "/" || !is_within(path, home)) return printable(path);
   return "~" + printable(path.substr(home.size()));

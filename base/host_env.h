@@ -32,6 +32,8 @@ struct HostEnv {
   std::string state_dir() const;
   std::string cache_dir() const;
 
+  // The canonical form of a path that may be relative, or start with ~, $HOME or $XDG_*.
+  std::string locate(std::string_view path) const;
   // With HOME shortened to ~, and printable.
   std::string display(std::string_view path) const;
 };

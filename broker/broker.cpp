@@ -18,6 +18,8 @@ namespace {
 constexpr std::array kMultiCallPrograms{"busybox", "toybox", "coreutils", "rustup",
                                         "snap",    "mise",   "ccache",    "volta-shim"};
 
+const Tools kNoTools;
+
 Strings command_line(const RunRequest& request) {
   Strings line = request.arguments;
   line.insert(line.begin(), request.tool);
@@ -49,9 +51,7 @@ class Slot {
 
 }  // namespace
 
-Broker::Broker(const Policy& session, const HostEnv& host) : session_(session) {
-  if (session.shims.empty()) return;
-  tools_ = build_tools(session, host);
+Broker::Broker(const Policy& session) : session_(session), tools_(session.tools ? *session.tools : kNoTools) {
   for (const auto& [name, tool] : tools_) {
     if (tool.executable.empty()) continue;
     Fd file = open_path(tool.executable, tool.by_caller.empty() ? O_PATH : O_RDONLY);
@@ -80,7 +80,7 @@ bool Broker::ask(const Requester& requester, int channel, const RunRequest& requ
   if (!services_.approver) return false;
   auto answer = std::make_shared<std::promise<bool>>();
   std::future<bool> approved = answer->get_future();
-  services_.approver({ApprovalKind::command, "run", shell_line(command_line(request)),
+  services_.approver({ApprovalKind::command, Operation::run, shell_line(command_line(request)),
                       requester.policy->name + " (pid " + std::to_string(requester.pid) + ")", verdict.verdict.reason,
                       verdict.approval},
                      [answer](bool yes) { answer->set_value(yes); });
@@ -91,12 +91,12 @@ bool Broker::ask(const Requester& requester, int channel, const RunRequest& requ
 }
 
 Verdict Broker::decide(const Requester& requester, int channel, const RunRequest& request, int running) const {
-  if (!tools_.contains(request.tool)) return {.rule = "not-brokered", .reason = "no such tool is listed"};
+  if (!tools_.contains(request.tool)) return {.rule = Rule::not_brokered, .reason = "no such tool is listed"};
   if (requester.depth >= kDeepestChain)
-    return {.rule = "chain-too-deep", .reason = "tools may nest " + std::to_string(kDeepestChain) + " deep"};
+    return {.rule = Rule::chain_too_deep, .reason = "tools may nest " + std::to_string(kDeepestChain) + " deep"};
   if (running > kMostRunning)
-    return {.rule = "too-many-tools", .reason = counted(kMostRunning, "tool") + " are running already"};
-  InvocationVerdict result = invocation_verdict(session_.settings.broker, request.tool, requester.policy->name,
+    return {.rule = Rule::too_many_tools, .reason = counted(kMostRunning, "tool") + " are running already"};
+  InvocationVerdict result = invocation_verdict(session_.commands, request.tool, requester.policy->name,
                                                 request.arguments, parse_environment(request.environment));
   if (result.decision == Decision::approve) {
     result.verdict.allowed = ask(requester, channel, request, result);
@@ -117,13 +117,13 @@ void Broker::serve(const Requester& requester, int channel, Message message) {
   const Verdict verdict = decide(requester, channel, *request, slot.number());
   Event event("tool");
   event.text("tool", request->tool).text("caller", requester.policy->name).argv("argv", command_line(*request));
-  event.flag("allowed", verdict.allowed).text("rule", verdict.rule).text("reason", verdict.reason);
+  event.flag("allowed", verdict.allowed).text("rule", rule_name(verdict.rule)).text("reason", verdict.reason);
   if (verdict.allowed) return run(requester, channel, *request, std::move(message.fds), std::move(event));
   services_.events->record(event);
-  services_.on_denial(requester.policy->name, {"run", request->tool, verdict});
+  services_.on_denial(requester.policy->name, {Operation::run, request->tool, verdict});
   throw Error("command-denied", request->tool + " was refused: " + verdict.reason,
-              verdict.fix.empty() ? "see `cordon why --command " + shell_word(request->tool) + " -- ARGS`"
-                                  : "add " + verdict.fix,
+              !verdict.fix ? "see `cordon why --command " + shell_word(request->tool) + " -- ARGS`"
+                           : "add " + verdict.fix.text(),
               kExitDenied);
 }
 
@@ -148,11 +148,11 @@ void Broker::run(const Requester& requester, int channel, const RunRequest& requ
   };
 
   ToolLaunch launch{policy, request, requester, pinned.script ? -1 : pinned.file.get(), {request.tool}};
-  launch.argv.insert(launch.argv.end(), policy.settings->argv_prepend.begin(), policy.settings->argv_prepend.end());
+  launch.argv.insert(launch.argv.end(), policy.argv_prepend.begin(), policy.argv_prepend.end());
   launch.argv.insert(launch.argv.end(), request.arguments.begin(), request.arguments.end());
   launch.environment = tool_environment(policy, parse_environment(request.environment));
   try {
-    ToolMonitor monitor(channel, *policy.settings);
+    ToolMonitor monitor(channel, policy.limits);
     monitor.meter_output(request.fd_numbers, fds);
     for (const Fd& fd : fds) launch.fds.push_back(fd.get());
     const std::unique_ptr<RunningTool> running = services_.launch(launch);

@@ -8,14 +8,21 @@
 
 #include "audit/event.h"
 #include "base/file.h"
+#include "base/message.h"
 #include "broker/running_tool.h"
 #include "broker/shim_protocol.h"
-#include "policy/build/tools.h"
 #include "policy/rules/approval.h"
 #include "policy/rules/commands.h"
-#include "supervisor/request_server.h"
+#include "policy/rules/policy.h"
 
 namespace cordon {
+
+// Who makes a request. All of it is the supervisor's own knowledge; none is the requester's word.
+struct Requester {
+  const Policy* policy = nullptr;
+  pid_t pid = 0;
+  int depth = 0;  // how many tools lie between it and the session
+};
 
 struct ToolLaunch {
   const ToolPolicy& tool;
@@ -44,9 +51,8 @@ class Broker {
   static constexpr int kMostRunning = 256;
 
   // Pins each tool's executable. Throws Error.
-  Broker(const Policy& session, const HostEnv& host);
+  explicit Broker(const Policy& session);
 
-  const Tools& tools() const { return tools_; }
   void connect(BrokerServices services) { services_ = std::move(services); }
 
   // Answers one shim, and returns when its tool has ended. Thread-safe. Throws Error for the shim to print.
@@ -68,7 +74,7 @@ class Broker {
   void run(const Requester& requester, int channel, const RunRequest& request, std::vector<Fd> fds, Event event);
 
   const Policy& session_;
-  Tools tools_;
+  const Tools& tools_;
   std::map<std::string, Pinned> pinned_;
   BrokerServices services_;
   std::atomic<int> running_ = 0;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/fd.h"
-#include "policy/profile/settings.h"
+#include "policy/rules/commands.h"
 
 namespace cordon {
 
@@ -30,7 +30,7 @@ class RunningTool {
 // Stays with one tool until it ends: passes on its shim's signals, and keeps its time and output limits.
 class ToolMonitor {
  public:
-  ToolMonitor(int channel, const ToolSandboxSettings& limits) : channel_(channel), limits_(limits) {}
+  ToolMonitor(int channel, const ToolLimits& limits) : channel_(channel), limits_(limits) {}
 
   // Puts a pipe in place of each standard stream that has a limit.
   void meter_output(const std::vector<int>& numbers, std::vector<Fd>& fds);
@@ -51,7 +51,7 @@ class ToolMonitor {
   void hear_shim(RunningTool& tool) const;
 
   int channel_;
-  const ToolSandboxSettings& limits_;
+  const ToolLimits& limits_;
   std::vector<Meter> meters_;
 };
 

@@ -269,12 +269,11 @@ class FilterBuilder {
 }  // namespace
 
 FilterNeeds filter_needs(const Policy& policy, const HostAbilities& host) {
-  const BrokerSettings& broker = policy.settings.broker;
   return {.supervised = host.can_supervise,
           .landlock_abi = std::min(host.landlock_abi, abi::kUdp),  // no later one changes the filter
           .watch = host.can_supervise ? policy.watch : Watch::none,
           .trap_listings = policy.files.supervisor_lists,
-          .trap_exec = policy.watch == Watch::all || !broker.tools.empty() || !broker.blocked_commands.empty(),
+          .trap_exec = policy.watch == Watch::all || !brokered_names(policy.commands).empty(),
           .trap_every_socket = !host.can_copy_fds,
           .network_open = policy.network.mode == NetworkMode::open,
           .nothing_writable = policy.files.read_only && policy.tmpdir.empty()};

@@ -52,7 +52,7 @@ std::vector<HostPort> Client::servers_behind(const IpEndpoint& destination) cons
   if (literal.host.name == "::1") literal.host = Host{"localhost"};
   const Verdict verdict = host_verdict(policy, literal);
   if (literal.host.is_local()) {
-    return verdict.allowed && verdict.rule != "open-port" ? std::vector{literal} : std::vector<HostPort>{};
+    return verdict.allowed && verdict.rule != Rule::open_port ? std::vector{literal} : std::vector<HostPort>{};
   }
   std::vector<HostPort> servers;
   if (!verdict.allowed && !verdict.approvable) return servers;

@@ -21,10 +21,10 @@ std::string explanation(const Attempt& attempt, const Refusal& refusal, const st
   const Verdict& verdict = refusal.verdict();
   std::string text = refusal.is_upstream_fault() ? "cordon could not reach " : "cordon refused ";
   text += attempt.target.empty() ? "the request" : shown(attempt.target);
-  text += fmt::format(": {} [{}]", verdict.reason, verdict.rule);
-  if (!verdict.fix.empty())
+  text += fmt::format(": {} [{}]", verdict.reason, rule_name(verdict.rule));
+  if (verdict.fix)
     text += "; to allow it, " +
-            (tool.empty() ? "run cordon with " + shown(verdict.fix) : "widen the policy of the tool " + tool);
+            (tool.empty() ? "run cordon with " + shown(verdict.fix.text()) : "widen the policy of the tool " + tool);
   return printable(text);
 }
 
@@ -41,7 +41,7 @@ void Connection::belongs_to(ClientPointer client) {
   const std::size_t most = limits().connections - limits().connections / 4;
   if (++client_->connections > most) {
     surplus_ = true;
-    throw Refusal(503, "too-many-connections", fmt::format("a sandbox may hold {} connections at once", most));
+    throw Refusal(503, Rule::too_many_connections, fmt::format("a sandbox may hold {} connections at once", most));
   }
 }
 
@@ -50,7 +50,7 @@ Task<Verdict> Connection::ask(const Verdict& verdict, ApprovalKind kind, const A
   if (!approver) throw Refusal(verdict);
   ApprovalRequest request;
   request.kind = kind;
-  request.operation = kind == ApprovalKind::host ? "connect" : attempt.operation;
+  request.operation = kind == ApprovalKind::host ? Operation::connect : attempt.operation;
   request.target = kind == ApprovalKind::host ? attempt.server->text() : without_phantom_keys(attempt.target);
   request.asker = client_->name;
   request.reason = verdict.reason;
@@ -66,9 +66,9 @@ Task<Verdict> Connection::ask(const Verdict& verdict, ApprovalKind kind, const A
     answer.reason += ", and it was not approved";
     throw Refusal(answer);
   }
-  answer.rule = "approved";
+  answer.rule = Rule::approved;
   answer.reason = "approved on request";
-  answer.fix.clear();
+  answer.fix = {};
   co_return answer;
 }
 
@@ -76,7 +76,7 @@ Task<Verdict> Connection::admit_host(const HostPort& server) {
   attempt.server = server;
   const Verdict verdict = host_verdict(policy(), server);
   if (verdict.allowed) co_return verdict;
-  attempt.operation = "connect";
+  attempt.operation = Operation::connect;
   attempt.target = server.text();
   if (!verdict.approvable || !policy().ask_for_hosts) throw Refusal(verdict);
   const ApprovalRoute usual;
@@ -92,13 +92,13 @@ Task<Verdict> Connection::admit_request(const RequestVerdict& decided) {
 Event Connection::event(bool allowed, const Verdict& verdict) const {
   Event line("network");
   line.flag("allowed", allowed)
-      .text("operation", attempt.operation.substr(0, 32))
+      .text("operation", attempt.operation.name().substr(0, 32))
       .text("target", shown(attempt.target));
   if (attempt.server) line.text("host", attempt.server->host.name).number("port", attempt.server->port);
-  line.text(allowed && !verdict.allowed ? "error" : "rule", verdict.rule);
+  line.text(allowed && !verdict.allowed ? "error" : "rule", rule_name(verdict.rule));
   if (!verdict.allowed) line.text("reason", verdict.reason);
-  if (!verdict.origin.empty()) line.text("origin", verdict.origin);
-  if (!verdict.fix.empty()) line.text("fix", shown(verdict.fix));
+  if (!verdict.origin.text().empty()) line.text("origin", verdict.origin.text());
+  if (verdict.fix) line.text("fix", shown(verdict.fix.text()));
   if (client_) line.text("client", client_->name);
   if (!attempt.credential.empty()) line.text("service", attempt.credential);
   return line;
@@ -120,7 +120,7 @@ void Connection::record_refused(const Refusal& refusal) {
   const auto& report = denied ? options.on_denial : options.on_failure;
   if (!client_ || !report || attempt.target.empty()) return;
   Denial denial{attempt.operation, shown(attempt.target), refusal.verdict()};
-  denial.verdict.fix = shown(denial.verdict.fix);
+  denial.verdict.fix.value = shown(denial.verdict.fix.value);
   report(client_->name, denial);
 }
 
@@ -133,11 +133,12 @@ Task<> Connection::answer(const Refusal& refusal, bool keep_open) {
   response.set("Content-Type", "text/plain; charset=utf-8");
   response.set("Content-Length", std::to_string(message.size() + 1));
   response.set("X-Content-Type-Options", "nosniff");
-  response.set("X-Cordon-Rule", refusal.verdict().rule);
+  response.set("X-Cordon-Rule", rule_name(refusal.verdict().rule));
   response.set("Connection", keep_open ? "keep-alive" : "close");
   if (response.status == 407) response.set("Proxy-Authenticate", "Basic realm=\"cordon\"");
   std::erase_if(response.reason, [](unsigned char c) { return c >= 0x80; });
-  const std::string text = response.serialise() + (attempt.operation == "HEAD" ? "" : message + "\n");
+  const std::string text =
+      response.serialise() + (attempt.operation == Operation::request("HEAD") ? "" : message + "\n");
   co_await stream.write(text);
 }
 

@@ -25,8 +25,8 @@ struct Services {
 
 // What a connection is asking for at the moment, as the record and the footer will name it.
 struct Attempt {
-  std::string operation;  // "connect", "resolve" or an HTTP method
-  std::string target;     // host:port, a name, or a URL without its query
+  Operation operation;
+  std::string target;  // host:port, a name, or a URL without its query
   std::optional<HostPort> server;
   std::string credential;
   std::string query;  // shown to a person who is asked, and never recorded

@@ -32,10 +32,11 @@ bool names_a_coding(const Field& field) {
 
 void check_shape(const Head& request, const Url& url, const RequestVerdict& decided) {
   if (decided.by_rules && (std::ranges::any_of(request.fields, is_override) || overrides_method_in_query(url))) {
-    throw Refusal(kForbidden, "method-override", "a request under endpoint rules may not override its method or path");
+    throw Refusal(kForbidden, Rule::method_override,
+                  "a request under endpoint rules may not override its method or path");
   }
   if (same_name(request.method, "CONNECT") || (decided.route != nullptr && same_name(request.method, "TRACE"))) {
-    throw Refusal(kForbidden, "method-refused", "this method is not passed on");
+    throw Refusal(kForbidden, Rule::method_refused, "this method is not passed on");
   }
 }
 
@@ -94,7 +95,7 @@ class Exchange {
       outcome = co_await attempt();
     }
     if (outcome == Outcome::no_response)
-      throw Refusal(kBadGateway, "no-response", "it closed the connection without answering");
+      throw Refusal(kBadGateway, Rule::no_response, "it closed the connection without answering");
     if (outcome == Outcome::complete && upstream_persists_) upstreams.keep(route_, std::move(upstream_));
     co_return outcome == Outcome::complete&& client_persists_;
   }
@@ -162,7 +163,8 @@ class Exchange {
       const bool arrived = co_await read_head(*upstream_.stream, response);
       if (!arrived) co_return Outcome::no_response;
       Head& head = response.head();
-      if (head.status < 100) throw Refusal(kBadGateway, "bad-response", "the upstream's status is not one of HTTP's");
+      if (head.status < 100)
+        throw Refusal(kBadGateway, Rule::bad_response, "the upstream's status is not one of HTTP's");
       if (head.status == 407 && asks_parent()) refuse_for_parent(*upstream_.parent, head.status);
       if (head.status == 101) co_return co_await switch_protocols(head);
       if (head.status >= 200) co_return co_await pass_response(response);
@@ -175,7 +177,8 @@ class Exchange {
   }
 
   Task<Outcome> switch_protocols(const Head& head) {
-    if (upgrade_.empty() || !sent_whole_) throw Refusal(kBadGateway, "bad-response", "it switched protocols unasked");
+    if (upgrade_.empty() || !sent_whole_)
+      throw Refusal(kBadGateway, Rule::bad_response, "it switched protocols unasked");
     connection_.can_answer = false;
     const std::string text = incoming_head(head);
     co_await connection_.stream.write(text);
@@ -188,7 +191,7 @@ class Exchange {
   Task<Outcome> pass_response(HttpReader& response) {
     Head& head = response.head();
     if (credential_ != nullptr && !response.done() && std::ranges::any_of(head.fields, names_a_coding)) {
-      throw Refusal(kBadGateway, "compressed-response",
+      throw Refusal(kBadGateway, Rule::compressed_response,
                     "it compressed a reply unasked, which hides any echo of the key");
     }
     const auto length = response.content_length();
@@ -225,7 +228,7 @@ class Exchange {
 }  // namespace
 
 void describe_request(Connection& connection, const Head& request, const Url& url) {
-  connection.attempt = {request.method, url.origin().append(url.path()), url.server};
+  connection.attempt = {Operation::request(request.method), url.origin().append(url.path()), url.server};
   connection.attempt.query = url.target.substr(url.path().size());
 }
 

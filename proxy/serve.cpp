@@ -43,46 +43,46 @@ bool is_own_address(const Services& services, const Url& url) {
 Task<bool> serve_base_url(Connection& connection, HttpReader& request, const std::string& target) {
   const std::size_t end = std::min(target.find_first_of("/?", 1), target.size());
   const std::string service = target.substr(1, end - 1);
-  connection.attempt.operation = request.head().method;
+  connection.attempt.operation = Operation::request(request.head().method);
   connection.attempt.target = "/" + service;
   ClientPointer client = connection.services.clients.by_phantom_key(service, phantom_keys_in(request.head()));
   if (!client) client = client_by_token(connection, request.head());
   if (!client)
-    throw Refusal(401, "no-phantom-key", "it carries neither this route's phantom key nor the proxy's token");
+    throw Refusal(401, Rule::no_phantom_key, "it carries neither this route's phantom key nor the proxy's token");
   connection.belongs_to(client);
 
   const auto& routes = connection.policy().routes;
   const auto route = std::ranges::find(routes, service, &CredentialRoute::service);
-  if (route == routes.end()) throw Refusal(404, "unknown-route", "no credential of that name is in use");
+  if (route == routes.end()) throw Refusal(404, Rule::unknown_route, "no credential of that name is in use");
   const auto url = Url::parse(route->upstream.origin() + route->base_path() + target.substr(end));
-  if (!url) throw Refusal(kBadRequest, "malformed-request", "its target is not a path");
+  if (!url) throw Refusal(kBadRequest, Rule::malformed_request, "its target is not a path");
   co_await connection.admit_host(url->server);
   co_return co_await forward(connection, request, *url, &*route);
 }
 
 Task<> serve_connect(Connection& connection, const HttpReader& request, const std::string& authority) {
-  connection.attempt.operation = "connect";
+  connection.attempt.operation = Operation::connect;
   connection.attempt.target = authority.substr(authority.rfind('@') + 1);
   const auto server = HostPort::parse(authority, 0);
-  if (!server) throw Refusal(kBadRequest, "bad-host", "not a valid host and port");
-  if (!request.done()) throw Refusal(kBadRequest, "ambiguous-framing", "a CONNECT request has no body");
+  if (!server) throw Refusal(kBadRequest, Rule::bad_host, "not a valid host and port");
+  if (!request.done()) throw Refusal(kBadRequest, Rule::ambiguous_framing, "a CONNECT request has no body");
   co_await serve_tunnel(connection, *server, server->host.address.has_value());
 }
 
 Task<bool> serve_absolute(Connection& connection, HttpReader& request, const std::optional<Url>& url) {
-  if (!url || !url->userinfo.empty()) throw Refusal(kBadRequest, "bad-host", "its target is not a plain http URL");
+  if (!url || !url->userinfo.empty()) throw Refusal(kBadRequest, Rule::bad_host, "its target is not a plain http URL");
   describe_request(connection, request.head(), *url);
   co_await connection.admit_host(url->server);
   if (url->tls && !connection.client()->trust) {
-    throw Refusal(kBadRequest, "connect-needed", "an https URL is reached by CONNECT");
+    throw Refusal(kBadRequest, Rule::connect_needed, "an https URL is reached by CONNECT");
   }
   co_return co_await forward(connection, request, *url, nullptr);
 }
 
 // True if the client may try again on this connection, as git and Java do.
 Task<bool> challenge(Connection& connection, HttpReader& request, bool last_chance) {
-  const Refusal refusal(407, "no-token", "the proxy's token is missing or wrong; it is in $https_proxy");
-  connection.attempt.operation = request.head().method;
+  const Refusal refusal(407, Rule::no_token, "the proxy's token is missing or wrong; it is in $https_proxy");
+  connection.attempt.operation = Operation::request(request.head().method);
   if (request.head().count("proxy-authorization") > 0) connection.record_refused(refusal);
   const bool keep_open = request.done() && request.keep_alive() && !last_chance;
   co_await connection.answer(refusal, keep_open);
@@ -101,7 +101,7 @@ Task<bool> next_request(Connection& connection, HttpReader& request, bool is_fir
   if (begun != true) co_return false;
   auto reading = loop.within(limits.head_time, read_head(connection.stream, request));
   const std::optional<bool> whole = co_await reading;
-  if (!whole) throw Refusal(408, "head-too-slow", "its head did not arrive in time");
+  if (!whole) throw Refusal(408, Rule::head_too_slow, "its head did not arrive in time");
   co_return *whole;
 }
 
@@ -140,7 +140,7 @@ Task<> run_to_end(Connection& connection, Task<> serving) {
   } catch (const Refusal& thrown) {
     refusal = thrown;
   } catch (const std::exception& error) {
-    refusal.emplace(kBadGateway, "proxy-failed", error.what());
+    refusal.emplace(kBadGateway, Rule::proxy_failed, error.what());
   }
   if (refusal) {
     connection.record_refused(*refusal);

@@ -29,7 +29,8 @@ Task<TlsHello> peek_hello(Stream& stream) {
 
 // A shared front end routes by the server name, so a name of the client's choosing would reach any of its tenants.
 void check_hello(const NetworkPolicy& policy, const TlsHello& hello, const HostPort& server, bool by_address) {
-  if (hello.state == HelloState::malformed) throw Refusal(kForbidden, "bad-tls-hello", "its TLS hello is malformed");
+  if (hello.state == HelloState::malformed)
+    throw Refusal(kForbidden, Rule::bad_tls_hello, "its TLS hello is malformed");
   if (hello.server_name.empty()) return;
   if (const auto name = Host::parse(hello.server_name)) {
     const HostPort named{*name, server.port};
@@ -39,7 +40,7 @@ void check_hello(const NetworkPolicy& policy, const TlsHello& hello, const HostP
       return;
     }
   }
-  throw Refusal(kForbidden, "server-name-mismatch",
+  throw Refusal(kForbidden, Rule::server_name_mismatch,
                 "its TLS hello names another server, " + hello.server_name.substr(0, 255));
 }
 
@@ -58,17 +59,17 @@ Task<> confirm_tunnel(Connection& connection) {
 
 Task<> intercept_tls(Connection& connection, const Host& host) {
   const auto& authority = connection.client()->authority;
-  if (!authority) throw Refusal(kForbidden, "tls-unexpected", "this upstream is set up for plain HTTP");
+  if (!authority) throw Refusal(kForbidden, Rule::tls_unexpected, "this upstream is set up for plain HTTP");
   auto handshake = connection.services.loop.within(connection.limits().head_time,
                                                    connection.stream.start_tls(authority->server_session(host)));
   const std::optional<std::string> failure = co_await handshake;
-  if (!failure) throw Refusal(408, "head-too-slow", "its TLS handshake did not end in time");
+  if (!failure) throw Refusal(408, Rule::head_too_slow, "its TLS handshake did not end in time");
   if (contains(*failure, "no application protocol")) {
-    throw Refusal(505, "http2-unsupported",
+    throw Refusal(505, Rule::http2_unsupported,
                   "the client speaks only HTTP/2, and a host with path rules or a credential needs HTTP/1.1");
   }
   if (!failure->empty()) {
-    throw Refusal(kBadRequest, "interception-failed",
+    throw Refusal(kBadRequest, Rule::interception_failed,
                   "TLS with the client failed (" + *failure + "); it has to trust the CA in $SSL_CERT_FILE");
   }
 }
@@ -76,11 +77,11 @@ Task<> intercept_tls(Connection& connection, const Host& host) {
 Url inspected_url(const Head& request, const HostPort& server, bool tls) {
   const std::string origin = Url{.tls = tls, .server = server}.origin();
   const auto url = Url::parse(request.target.starts_with('/') ? origin + request.target : request.target);
-  if (!url || !url->userinfo.empty()) throw Refusal(kBadRequest, "malformed-request", "its target is not a path");
+  if (!url || !url->userinfo.empty()) throw Refusal(kBadRequest, Rule::malformed_request, "its target is not a path");
   const auto named = request.count("host") == 0 ? server : HostPort::parse(request.get("host"), server.port);
   const bool same_server = named == server || (named && named->host.is_local() && server.host.is_local());
   if (url->origin() != origin || !same_server) {
-    throw Refusal(421, "host-mismatch", "the request names another host than the connection does");
+    throw Refusal(421, Rule::host_mismatch, "the request names another host than the connection does");
   }
   return *url;
 }
@@ -131,7 +132,7 @@ std::string answer_query(Connection& connection, const DnsQuery& query) {
   const Verdict verdict = name_verdict(connection.policy(), *host);
   const bool exists = verdict.allowed || host->is_local() || (verdict.approvable && connection.policy().ask_for_hosts);
   if (!query.wants_ipv4) return dns_reply(query, exists ? DnsStatus::found : DnsStatus::no_such_name, std::nullopt);
-  connection.attempt = {"resolve", host->name, HostPort{*host, kDnsPort}};
+  connection.attempt = {Operation::resolve, host->name, HostPort{*host, kDnsPort}};
   if (!exists) {
     if (!is_own_host_name(*host)) connection.record_refused(Refusal(verdict));
     return dns_reply(query, DnsStatus::no_such_name, std::nullopt);
@@ -173,7 +174,7 @@ Task<> serve_dns(Connection& connection) {
 }  // namespace
 
 Task<> serve_tunnel(Connection& connection, const HostPort& server, bool by_address) {
-  connection.attempt.operation = "connect";
+  connection.attempt.operation = Operation::connect;
   connection.attempt.target = server.text();
   const Verdict verdict = co_await connection.admit_host(server);
   if (is_inspected(connection.policy(), server)) {

@@ -37,7 +37,8 @@ std::vector<IpEndpoint> checked_endpoints(const UpstreamRequest& request, const 
                                           const Resolution& resolution) {
   const HostPort& next_hop = parent != nullptr ? parent->server : request.server;
   if (resolution.addresses.empty()) {
-    throw Refusal(kBadGateway, "resolve-failed", "cannot resolve " + next_hop.host.name + ": " + resolution.failure);
+    throw Refusal(kBadGateway, Rule::resolve_failed,
+                  "cannot resolve " + next_hop.host.name + ": " + resolution.failure);
   }
   std::vector<IpEndpoint> endpoints;
   Verdict refusal;
@@ -69,7 +70,7 @@ Task<bool> read_head(Stream& stream, HttpReader& reader) {
 }
 
 void refuse_http2_upstream() {
-  throw Refusal(kBadGateway, "http2-unsupported", "it speaks only HTTP/2, and the proxy's requests are HTTP/1.1");
+  throw Refusal(kBadGateway, Rule::http2_unsupported, "it speaks only HTTP/2, and the proxy's requests are HTTP/1.1");
 }
 
 // The parent's own words are not passed on, since they may repeat its password.
@@ -77,7 +78,7 @@ void refuse_for_parent(const ParentProxy& parent, int status) {
   const std::string what = status == 407 ? "wants a valid Basic login"
                            : status == 0 ? "closed the connection"
                                          : "answered " + std::to_string(status);
-  throw Refusal(kBadGateway, "upstream-proxy-refused", "the upstream proxy " + parent.server.text() + " " + what);
+  throw Refusal(kBadGateway, Rule::upstream_proxy_refused, "the upstream proxy " + parent.server.text() + " " + what);
 }
 
 Task<> Upstreams::tunnel_through_parent(Upstream& upstream, const HostPort& server) {
@@ -107,7 +108,7 @@ Task<Upstream> Upstreams::open(const UpstreamRequest& request) {
   const std::vector<IpEndpoint> endpoints = checked_endpoints(request, upstream.parent, resolution);
   Dialled dialled = co_await dial_any(loop_, endpoints);
   if (!dialled.stream) {
-    throw Refusal(kBadGateway, "connect-failed",
+    throw Refusal(kBadGateway, Rule::connect_failed,
                   "cannot connect to " + next_hop.text() + ": " + errno_text(dialled.error));
   }
   upstream.stream = std::move(dialled.stream);
@@ -119,7 +120,7 @@ Task<Upstream> Upstreams::open(const UpstreamRequest& request) {
   const std::string failure = co_await handshake;
   if (contains(failure, "no application protocol")) refuse_http2_upstream();
   if (!failure.empty()) {
-    throw Refusal(kBadGateway, "upstream-tls-failed",
+    throw Refusal(kBadGateway, Rule::upstream_tls_failed,
                   "TLS to the upstream failed: " + failure + " (a private CA goes in tls_ca or SSL_CERT_FILE)");
   }
   co_return upstream;
@@ -128,7 +129,7 @@ Task<Upstream> Upstreams::open(const UpstreamRequest& request) {
 Task<Upstream> Upstreams::connect(const UpstreamRequest& request) {
   auto opening = loop_.within(limits_.dial_time, open(request));
   std::optional<Upstream> upstream = co_await opening;
-  if (!upstream) throw Refusal(504, "connect-timeout", "connecting took too long");
+  if (!upstream) throw Refusal(504, Rule::connect_timeout, "connecting took too long");
   co_return std::move(*upstream);
 }
 

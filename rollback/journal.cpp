@@ -122,7 +122,7 @@ class FileJournal final : public RollbackJournal {
 
 std::unique_ptr<RollbackJournal> RollbackJournal::start(const std::string& state_dir, const std::string& run_id,
                                                         const Strings& argv, const std::string& workspace,
-                                                        const RollbackSettings& settings) {
+                                                        const RollbackRules& settings) {
   RollbackInfo info{
       .id = run_id, .argv = redact_argv(argv), .workspace = workspace, .exclusions = settings.exclude_patterns};
   info.exclusions.insert(info.exclusions.end(), settings.exclude_globs.begin(), settings.exclude_globs.end());

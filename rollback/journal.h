@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "policy/profile/settings.h"
+#include "policy/rules/policy.h"
 
 namespace cordon {
 
@@ -14,7 +14,7 @@ class RollbackJournal {
  public:
   static std::unique_ptr<RollbackJournal> start(const std::string& state_dir, const std::string& run_id,
                                                 const Strings& argv, const std::string& workspace,
-                                                const RollbackSettings& settings);
+                                                const RollbackRules& settings);
   virtual ~RollbackJournal() = default;
 
   virtual const std::string& directory() const = 0;

@@ -71,55 +71,57 @@ bool start_detached(const Strings& argv, const Environment& environment) {
 
 }  // namespace
 
-UrlVerdict open_url_verdict(const OpenUrlSettings& settings, std::string_view url) {
+UrlVerdict open_url_verdict(const OpenUrlRules& settings, std::string_view url) {
   const std::string_view address = url.substr(0, url.find('#'));
   const auto parsed = is_plain_url(url) ? Url::parse(address) : std::nullopt;
-  if (!parsed || !parsed->userinfo.empty()) return {{.rule = "bad-url", .reason = "not a plain http or https URL"}};
+  if (!parsed || !parsed->userinfo.empty()) return {{.rule = Rule::bad_url, .reason = "not a plain http or https URL"}};
   const auto is_listed = [&](const std::string& origin) {
     const auto listed = Url::parse(origin);
     return listed && listed->target == "/" && listed->origin() == parsed->origin();
   };
   if (!std::ranges::any_of(settings.allow_origins, is_listed) &&
       !(settings.allow_localhost && parsed->server.host.is_local())) {
-    return {{.rule = "origin-not-allowed", .reason = parsed->origin() + " is not in open_urls.allow_origins"}};
+    return {{.rule = Rule::origin_not_allowed, .reason = parsed->origin() + " is not in open_urls.allow_origins"}};
   }
-  return {{.allowed = true, .rule = "origin-allowed", .reason = "an allowed origin"},
+  return {{.allowed = true, .rule = Rule::origin_allowed, .reason = "an allowed origin"},
           parsed->origin() + parsed->target + std::string(url.substr(address.size()))};
 }
 
-UrlOpener::UrlOpener(OpenUrlSettings settings, HostEnv host, Writable writable)
+UrlOpener::UrlOpener(OpenUrlRules settings, HostEnv host, Writable writable)
     : settings_(std::move(settings)), host_(std::move(host)), writable_(std::move(writable)) {}
 
 Verdict UrlOpener::open(std::string_view url) {
   const UrlVerdict checked = open_url_verdict(settings_, url);
   if (!checked.verdict.allowed) return checked.verdict;
   const std::lock_guard lock(mutex_);
-  if (opened_ == kMostUrls) return {.rule = "too-many-urls", .reason = "a run may open " + counted(kMostUrls, "URL")};
+  if (opened_ == kMostUrls)
+    return {.rule = Rule::too_many_urls, .reason = "a run may open " + counted(kMostUrls, "URL")};
   ++opened_;
   const Strings argv = browser_argv(host_, writable_, checked.url);
   Environment environment = host_.variables;
   environment["PATH"] = trusted_search_path(host_.get("PATH"), writable_);
   environment.erase("BROWSER");  // xdg-open would try the entries that were passed over
   if (!argv.empty() && start_detached(argv, environment)) return checked.verdict;
-  return {.rule = "no-browser", .reason = "the host could not start a browser: set BROWSER, or open the URL by hand"};
+  return {.rule = Rule::no_browser,
+          .reason = "the host could not start a browser: set BROWSER, or open the URL by hand"};
 }
 
 std::function<int(const Requester&, const Strings&)> url_shim_handler(const Policy& policy, const HostEnv& host,
                                                                       const Writable& writable, RunLog& log) {
-  const auto opener = std::make_shared<UrlOpener>(policy.settings.open_urls, host, writable);
+  const auto opener = std::make_shared<UrlOpener>(policy.open_urls, host, writable);
   return [opener, &policy, &log](const Requester& requester, const Strings& arguments) {
     if (arguments.size() != 1) throw Error("usage", "in a sandbox, xdg-open takes one URL", "", kExitDenied);
     const std::string url = arguments[0].substr(0, kLongestUrl + 1);
     const Verdict verdict = requester.policy == &policy
                                 ? opener->open(url)
-                                : Verdict{.rule = "origin-not-allowed", .reason = "a tool cannot open URLs"};
+                                : Verdict{.rule = Rule::origin_not_allowed, .reason = "a tool cannot open URLs"};
     log.record(Event("open_url")
                    .url("url", url)
                    .flag("allowed", verdict.allowed)
-                   .text("rule", verdict.rule)
+                   .text("rule", rule_name(verdict.rule))
                    .number("pid", requester.pid));
     if (verdict.allowed) return 0;
-    log.summarise(requester.policy->name, {"browse", url.substr(0, url.find_first_of("?#")), verdict});
+    log.summarise(requester.policy->name, {Operation::browse, url.substr(0, url.find_first_of("?#")), verdict});
     throw Error("url-not-opened", "the URL was not opened: " + verdict.reason, "", kExitDenied);
   };
 }

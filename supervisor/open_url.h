@@ -5,7 +5,6 @@
 #include <string>
 
 #include "base/subprocess.h"
-#include "policy/profile/settings.h"
 #include "policy/rules/verdict.h"
 #include "supervisor/request_server.h"
 #include "supervisor/run_log.h"
@@ -17,20 +16,20 @@ struct UrlVerdict {
   std::string url;  // if allowed, in the spelling that was checked
 };
 
-UrlVerdict open_url_verdict(const OpenUrlSettings& settings, std::string_view url);
+UrlVerdict open_url_verdict(const OpenUrlRules& settings, std::string_view url);
 
 // Opens allow-listed URLs in the host's browser for one sandbox. Thread-safe; not for a confined thread.
 class UrlOpener {
  public:
   static constexpr std::size_t kMostUrls = 20;
 
-  UrlOpener(OpenUrlSettings settings, HostEnv host, Writable writable);
+  UrlOpener(OpenUrlRules settings, HostEnv host, Writable writable);
 
   // Allowed only if a browser was started.
   Verdict open(std::string_view url);
 
  private:
-  OpenUrlSettings settings_;
+  OpenUrlRules settings_;
   HostEnv host_;
   Writable writable_;
   std::mutex mutex_;

@@ -10,16 +10,10 @@
 #include <thread>
 
 #include "base/message.h"
+#include "broker/broker.h"
 #include "policy/rules/policy.h"
 
 namespace cordon {
-
-// Who came to the channel. All of it is the supervisor's own knowledge; none is the requester's word.
-struct Requester {
-  const Policy* policy = nullptr;
-  pid_t pid = 0;
-  int depth = 0;  // how many tools lie between it and the session
-};
 
 // Serves each requester on an unconfined thread of its own, by the kind of its first message.
 class RequestServer {

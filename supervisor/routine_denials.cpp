@@ -4,7 +4,6 @@
 
 #include "base/path.h"
 #include "base/wildcard.h"
-#include "policy/profile/profile.h"
 
 namespace cordon {
 namespace {
@@ -30,18 +29,15 @@ bool matches(const auto& patterns, const HostEnv& host, const std::string& path)
 bool is_routine_denial(const Policy& policy, const HostEnv& host, const Denial& denial) {
   const std::string& target = denial.target;
   if (!target.starts_with('/')) return false;
-  if (denial.verdict.rule == kRewriteDropped) return true;
-  for (const std::string& quiet : policy.settings.filesystem.quiet) {
-    const auto path = expand_variables(quiet, host, policy.workspace, policy.tmpdir);
-    if (path && is_within(target, lexical_path(join_path(policy.workspace, *path)))) return true;
-  }
-  if (denial.operation == "connect") return matches(kRoutineSockets, host, target);
+  if (denial.verdict.rule == Rule::rewrite_dropped) return true;
+  if (std::ranges::any_of(policy.files.quiet, [&](const std::string& quiet) { return is_within(target, quiet); }))
+    return true;
+  if (denial.operation == Operation::connect) return matches(kRoutineSockets, host, target);
   // Tools look for their configuration in every directory above the project.
-  if (denial.operation == "list" && is_within(policy.workspace, target)) return true;
+  if (denial.operation == Operation::list && is_within(policy.workspace, target)) return true;
   // `git init` tries this to see whether the file system keeps modes.
-  if (denial.operation == "chmod" && target.ends_with(".git/config")) return true;
-  const bool reads = denial.operation == "read" || denial.operation == "list";
-  return reads ? matches(kRoutineReads, host, target) : matches(kRoutineWrites, host, target);
+  if (denial.operation == Operation::chmod && target.ends_with(".git/config")) return true;
+  return denial.operation.only_reads() ? matches(kRoutineReads, host, target) : matches(kRoutineWrites, host, target);
 }
 
 }  // namespace cordon

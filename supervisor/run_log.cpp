@@ -20,19 +20,20 @@ void RunLog::record(const Event& event) {
 
 void RunLog::refused(const std::string& sandbox, const Denial& denial, pid_t pid) {
   record(Event("denial")
-             .text("operation", denial.operation)
+             .text("operation", denial.operation.name())
              .text("target", denial.target)
-             .text("rule", denial.verdict.rule)
+             .text("rule", rule_name(denial.verdict.rule))
              .text("reason", denial.verdict.reason)
-             .text("origin", denial.verdict.origin)
-             .text("fix", denial.verdict.fix)
+             .text("origin", denial.verdict.origin.text())
+             .text("fix", denial.verdict.fix.text())
              .number("pid", pid)
              .text("sandbox", sandbox));
   summarise(sandbox, denial);
 }
 
 void RunLog::summarise(const std::string& sandbox, const Denial& denial) {
-  const std::string key = sandbox + '\0' + denial.operation + '\0' + denial.target + '\0' + denial.verdict.reason;
+  const std::string key =
+      sandbox + '\0' + denial.operation.name() + '\0' + denial.target + '\0' + denial.verdict.reason;
   const std::lock_guard lock(mutex_);
   auto known = denial_index_.find(key);
   if (known == denial_index_.end()) {
@@ -59,16 +60,17 @@ void RunLog::undelivered(const std::string& sandbox, const Denial& failure) {
   }
 }
 
-void RunLog::changed(std::string_view operation, const std::string& path) {
+void RunLog::changed(const Operation& operation, const std::string& path) {
   {
     const std::lock_guard lock(mutex_);
     if (!changed_paths_.insert(path)) return;
     // A repository's own config can only have had harmless changes.
-    if (operation != "git-config" && host_may_run(path) && findings_.risky_changes.size() < kMostRiskyChanges) {
+    if (operation != Operation::git_config && host_may_run(path) &&
+        findings_.risky_changes.size() < kMostRiskyChanges) {
       findings_.risky_changes.push_back(path);
     }
   }
-  if (record_ != nullptr) record_->record(Event("change").text("operation", operation).text("path", path));
+  if (record_ != nullptr) record_->record(Event("change").text("operation", operation.name()).text("path", path));
 }
 
 RunFindings RunLog::findings() const {

@@ -42,7 +42,7 @@ class RunLog : public EventSink {
   // For a refusal that has already been recorded.
   void summarise(const std::string& sandbox, const Denial& denial);
   void undelivered(const std::string& sandbox, const Denial& failure);
-  void changed(std::string_view operation, const std::string& path);
+  void changed(const Operation& operation, const std::string& path);
 
   RunFindings findings() const;
 

@@ -14,6 +14,7 @@
 #include "policy/build/why.h"
 #include "supervisor/main_loop.h"
 #include "supervisor/open_url.h"
+#include "supervisor/request_server.h"
 #include "supervisor/routine_denials.h"
 #include "supervisor/run_directories.h"
 #include "supervisor/tool_sandbox.h"
@@ -35,7 +36,7 @@ void prepare_process() {
 void answer_why(const Requester& requester, int channel, const Message& message) {
   const auto question = Question::from_fields(message.fields);
   if (!question) throw Error("bad-request", "the question is malformed", "");
-  send_message(channel, answer_question(*requester.policy, *question).to_fields());
+  send_message(channel, AnswerText::of(answer_question(*requester.policy, *question)).to_fields());
 }
 
 // Under --watch writes a single file is readable by its inode, which the host may replace.
@@ -58,7 +59,7 @@ class Session {
         abilities_(abilities),
         options_(options),
         process_(ProcessState::capture(!policy.confined())),
-        broker_(policy, host) {
+        broker_(policy) {
     prepare_process();
     outcome_.id = new_run_id();
   }
@@ -115,7 +116,8 @@ class Session {
   // The session's, and each of its tools'.
   std::vector<const Policy*> policies() const {
     std::vector<const Policy*> all{&policy_};
-    for (const auto& [name, tool] : broker_.tools()) {
+    if (!policy_.tools) return all;
+    for (const auto& [name, tool] : *policy_.tools) {
       for (const auto& [caller, edge] : tool.by_caller) all.push_back(&edge.policy);
     }
     return all;
@@ -143,9 +145,9 @@ class Session {
   Strings start_limits() {
     const Limits& limits = options_.limits;
     if (!limits.needs_cgroup()) return {};
-    const bool waived = std::ranges::count(policy_.settings.waive, "limits") > 0;
     const auto can_leave = [this](const std::string& path) { return policy_.confined() && is_writable(path); };
-    limiter_.emplace(limits, waived, outcome_.id, options_.control.detached ? ::getppid() : 0, can_leave);
+    limiter_.emplace(limits, policy_.waivers.limits, outcome_.id, options_.control.detached ? ::getppid() : 0,
+                     can_leave);
     limiter_->apply(process_);
     if (!limiter_->cgroup().empty()) return {};
     log_->record(Event("waiver").text("name", "limits"));
@@ -163,7 +165,7 @@ class Session {
     start_rollback();
     if (any_policy([](const Policy& policy) { return policy.network.needs_proxy(); })) {
       proxy_ = Proxy::start({.host = host_,
-                             .port = policy_.settings.network.proxy_port,
+                             .port = policy_.network.proxy_port,
                              .public_dir = policy_.public_dir(),
                              .writable = writable_,
                              .events = &*log_,
@@ -176,9 +178,9 @@ class Session {
   }
 
   void start_rollback() {
-    if (!policy_.settings.rollback.enabled) return;
-    journal_ = RollbackJournal::start(host_.state_dir(), outcome_.id, policy_.argv, policy_.workspace,
-                                      policy_.settings.rollback);
+    if (!policy_.rollback.enabled) return;
+    journal_ =
+        RollbackJournal::start(host_.state_dir(), outcome_.id, policy_.argv, policy_.workspace, policy_.rollback);
   }
 
   void start_request_server() {
@@ -204,7 +206,7 @@ class Session {
       return any_policy([&](const Policy& each) { return holds(each.files, path); });
     };
     services.on_denial = [this, &policy](const Denial& denial, pid_t pid) { log_->refused(policy.name, denial, pid); };
-    services.on_change = [this](std::string_view operation, const std::string& path) {
+    services.on_change = [this](const Operation& operation, const std::string& path) {
       log_->changed(operation, path);
     };
     services.on_request = [this, &policy, depth](Fd channel, pid_t pid) {
@@ -214,7 +216,7 @@ class Session {
       return broker_.vet_program(policy.name, name, program);
     };
     services.worth_asking = [this](const Denial& denial) { return !is_routine_denial(policy_, host_, denial); };
-    if (policy.settings.approvals.capability_elevation) services.approver = approver_;
+    if (policy.approvals.capability_elevation) services.approver = approver_;
     return services;
   }
 
@@ -222,10 +224,9 @@ class Session {
     SandboxLaunch start{.argv = policy_.argv,
                         .environment = policy_.environment,
                         .process = process_,
-                        .keeper = {policy_.settings.keep_processes, true, directories_->temporary()},
+                        .keeper = {policy_.keep_processes, true, directories_->temporary()},
                         .cwd = policy_.cwd == host_.cwd ? "" : policy_.cwd};
-    for (const auto& [name, key] : policy_.settings.environment.secrets)
-      start.environment[name] = reveal_secret(key, host_, writable_);
+    for (const auto& [name, key] : policy_.secrets) start.environment[name] = reveal_secret(key, host_, writable_);
     if (std::ranges::count(policy_.shims, kUrlShim) > 0)
       start.environment["BROWSER"] = policy_.shim_dir() + "/" + kUrlShim;
     SandboxServices services = services_for(policy_, 0);

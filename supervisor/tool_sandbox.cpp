@@ -44,9 +44,9 @@ ProcessState tool_state(const ToolLaunch& launch, const ProcessState& session) {
   state.process_group = process_facts(launch.caller.pid).value_or(ProcessFacts{.group = -1}).group;
   for (std::size_t i = 0; i < launch.fds.size(); ++i) state.fds.push_back({launch.fds[i], request.fd_numbers[i]});
   inherit_limits(launch.caller.pid, state);
-  const ToolSandboxSettings& settings = *launch.tool.settings;
-  if (const auto seconds = settings.cpu_seconds) tighten_limit(state, RLIMIT_CPU, *seconds);
-  if (const auto bytes = settings.max_file_size_bytes) tighten_limit(state, RLIMIT_FSIZE, *bytes);
+  const ToolLimits& limits = launch.tool.limits;
+  if (const auto seconds = limits.cpu_seconds) tighten_limit(state, RLIMIT_CPU, *seconds);
+  if (const auto bytes = limits.max_file_size_bytes) tighten_limit(state, RLIMIT_FSIZE, *bytes);
   return state;
 }
 

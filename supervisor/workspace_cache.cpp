@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "policy/rules/policy.h"
+#include "policy/build/build.h"
 
 namespace cordon {
 namespace {

@@ -6,6 +6,8 @@
 #include <nlohmann/json.hpp>
 
 #include "child/host_probe.h"
+#include "policy/build/git_layout.h"
+#include "policy/build/network_report.h"
 #include "policy/build/policy_json.h"
 #include "tiers/worktree_policy.h"
 
@@ -14,15 +16,11 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-bool is_flag(const std::string& origin) {
-  return origin.starts_with("--");
-}
-
 void restate_for_container(const ContainerPlan& plan, Guarantees& guarantees) {
   for (GuaranteeStatus& status : guarantees) {
     const GuaranteeInfo* info = status.info;
     status = {info};
-    if (std::ranges::count(plan.waived, info->name) > 0) {
+    if (std::ranges::count(plan.waived, info->guarantee) > 0) {
       status = {info, Standing::waived, "a container cannot keep the policy's rule"};
     } else if (info->guarantee == Guarantee::protect) {
       status = {info, Standing::not_asked, "a container protects only the paths that exist at the start"};
@@ -51,13 +49,12 @@ Availability probe_sandbox() {
   return {.detail = fmt::format("Landlock ABI {}", abilities.landlock_abi)};
 }
 
-Availability probe_container(const Policy& policy, const HostEnv& host) {
-  const ContainerSettings& settings = policy.settings.container;
+Availability probe_container(const ContainerSettings& settings, const Policy& policy, const HostEnv& host) {
   const RuntimeProbe probe = probe_runtime(host, settings.runtime, plantable(policy, host));
   if (!probe.runtime) return {probe.reason, probe.detail, probe.remedy};
   const ContainerRuntime& runtime = *probe.runtime;
   const bool drops_limit = (settings.memory && runtime.ignores_memory) || (settings.cpus && runtime.ignores_cpus);
-  if (drops_limit && std::ranges::count(policy.settings.waive, "limits") == 0) {
+  if (drops_limit && !policy.waivers.limits) {
     return {"runtime-cannot-limit", runtime.name + " has no cgroup here, and would ignore `memory` or `cpus`",
             "delegate cgroup v2 to this user, or accept the loss with --waive limits"};
   }
@@ -66,42 +63,42 @@ Availability probe_container(const Policy& policy, const HostEnv& host) {
 
 }  // namespace
 
-void refuse_rules_without_sandbox(const Policy& policy) {
-  const Settings& settings = policy.settings;
+void refuse_rules_without_sandbox(const Settings& settings, const Policy& policy) {
   if (policy.confined()) return;
   // A flag overrides a profile, but not another flag.
   const bool by_flag =
-      (settings.mode && is_flag(settings.mode->origin)) || (settings.tier && is_flag(settings.tier->origin));
-  const auto check = [&](const std::string& origin, const std::string& guarantee) {
-    if ((by_flag && !is_flag(origin)) || std::ranges::count(settings.waive, guarantee) > 0) return;
-    throw Error(
-        "isolation-rule-unenforceable",
-        fmt::format("the tier {} confines nothing, so it cannot keep the rule from {}", tier_name(policy.tier), origin),
-        guarantee.empty() ? "leave that out, or use the sandbox tier"
-                          : "use the sandbox tier, or accept the loss with --waive " + guarantee);
+      (settings.mode && settings.mode->origin.is_flag()) || (settings.tier && settings.tier->origin.is_flag());
+  const auto check = [&](const Origin& origin, std::optional<Guarantee> guarantee) {
+    if ((by_flag && !origin.is_flag()) || (guarantee && policy.waivers.has(*guarantee))) return;
+    throw Error("isolation-rule-unenforceable",
+                fmt::format("the tier {} confines nothing, so it cannot keep the rule from {}", tier_name(policy.tier),
+                            origin.text()),
+                !guarantee ? "leave that out, or use the sandbox tier"
+                           : "use the sandbox tier, or accept the loss with --waive " +
+                                 std::string(guarantee_name(*guarantee)));
   };
   for (const RestrictionSetting& rule : settings.filesystem.hide) {
-    if (!rule.built_in && rule.origin != "--audit-sign-key") check(rule.origin, "hide");
+    if (!rule.built_in && rule.origin.kind != Origin::Kind::cordon) check(rule.origin, Guarantee::hide);
   }
   for (const RestrictionSetting& rule : settings.filesystem.protect) {
-    if (!rule.built_in) check(rule.origin, "protect");
+    if (!rule.built_in) check(rule.origin, Guarantee::protect);
   }
   const NetworkSettings& network = settings.network;
-  if (network.block == true) check(network.block_origin, "egress");
+  if (network.block == true) check(network.block_origin, Guarantee::egress);
   for (const SourcedList* list : {&network.allow_domains, &network.deny_domains}) {
-    for (const Sourced& entry : *list) check(entry.origin, "egress");
+    for (const Sourced& entry : *list) check(entry.origin, Guarantee::egress);
   }
-  for (const Sourced& entry : network.credentials) check(entry.origin, "");
-  for (const Sourced& entry : settings.broker.blocked_commands) check(entry.origin, "");
-  if (settings.rollback.enabled) check("--rollback", "");
+  for (const Sourced& entry : network.credentials) check(entry.origin, {});
+  for (const Sourced& entry : settings.broker.blocked_commands) check(entry.origin, {});
+  if (settings.rollback.enabled) check(Origin::flag("--rollback"), {});
 }
 
-Assessment assess_policy(const Policy& run, const Policy& project, const HostEnv& host) {
-  refuse_rules_without_sandbox(run);
+Assessment assess_policy(const Settings& settings, const Policy& run, const Policy& project, const HostEnv& host) {
+  refuse_rules_without_sandbox(settings, run);
   Assessment assessment{.abilities = probe_host()};
   assessment.guarantees = assess_guarantees(run, assessment.abilities);
   if (run.tier == Tier::container) {
-    assessment.container = plan_container(run, project, host);
+    assessment.container = plan_container(settings, run, project, host);
     restate_for_container(*assessment.container, assessment.guarantees);
   }
   return assessment;
@@ -132,11 +129,11 @@ void Availability::require(Tier tier) const {
     throw Error(fmt::format("isolation-{}-unavailable", tier_name(tier)), reason + ": " + detail, remedy);
 }
 
-Availability probe_tier(Tier tier, const Policy& policy, const HostEnv& host) {
+Availability probe_tier(Tier tier, const ContainerSettings& container, const Policy& policy, const HostEnv& host) {
   if (tier == Tier::direct) return {};
   if (tier == Tier::worktree) return probe_worktree(policy, host);
   if (tier == Tier::sandbox) return probe_sandbox();
-  return probe_container(policy, host);
+  return probe_container(container, policy, host);
 }
 
 }  // namespace cordon

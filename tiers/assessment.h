@@ -18,10 +18,10 @@ struct Assessment {
 };
 
 // `run` is `project` moved into its worktree, or the same policy. Throws Error for a rule that the tier would drop.
-Assessment assess_policy(const Policy& run, const Policy& project, const HostEnv& host);
+Assessment assess_policy(const Settings& settings, const Policy& run, const Policy& project, const HostEnv& host);
 
 // An unconfined tier keeps no rule, so one that the user wrote is refused unless it is waived. Throws Error.
-void refuse_rules_without_sandbox(const Policy& policy);
+void refuse_rules_without_sandbox(const Settings& settings, const Policy& policy);
 
 // policy_json, with a container's mounts in place of the grants.
 nlohmann::ordered_json assessment_json(const Policy& policy, const Assessment& assessment);
@@ -37,6 +37,6 @@ struct Availability {
 };
 
 // Tries what the tier needs, for the workspace of `policy`.
-Availability probe_tier(Tier tier, const Policy& policy, const HostEnv& host);
+Availability probe_tier(Tier tier, const ContainerSettings& container, const Policy& policy, const HostEnv& host);
 
 }  // namespace cordon

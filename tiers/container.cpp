@@ -74,54 +74,54 @@ void refuse_sandbox_features(const Settings& settings) {
   }
 }
 
-void need_waiver(const Settings& settings, const std::string& guarantee, const std::string& cause,
-                 ContainerPlan& plan) {
-  if (std::ranges::count(settings.waive, guarantee) == 0) {
+void need_waiver(const Policy& run, Guarantee guarantee, const std::string& cause, ContainerPlan& plan) {
+  if (!run.waivers.has(guarantee)) {
     throw Error("isolation-rule-unenforceable", cause,
-                "use --tier sandbox, or accept the loss with --waive " + guarantee);
+                "use --tier sandbox, or accept the loss with --waive " + std::string(guarantee_name(guarantee)));
   }
   if (std::ranges::count(plan.waived, guarantee) == 0) plan.waived.push_back(guarantee);
 }
 
-void plan_network(const Settings& settings, ContainerPlan& plan) {
+void plan_network(const Settings& settings, const Policy& run, ContainerPlan& plan) {
   const NetworkSettings& network = settings.network;
   const bool connected = plan.network != "none";
   if (network.block == true) {
     if (!connected) return;
     throw Error("isolation-conflict",
-                network.block_origin + " blocks the network, but isolation.container.network is " + plan.network,
+                network.block_origin.text() + " blocks the network, but isolation.container.network is " + plan.network,
                 "set it to none");
   }
   const bool filters = !network.allow_domains.empty() || !network.deny_domains.empty() ||
-                       !network.network_profiles.empty() || !network.connect_ports.empty() || network.upstream_proxy;
+                       !network.network_profiles.empty() || !network.connect_ports.empty() || network.upstream.proxy;
   // Nobody asked for the hosts of a profile that the command's name picked, and without a network none is reached.
   const bool asked = !settings.profile_from_command || !network.allow_domains.empty();
   if (filters && (connected || asked)) {
-    need_waiver(settings, "egress", "the container tier cannot filter by host: its network is " + plan.network, plan);
+    need_waiver(run, Guarantee::egress, "the container tier cannot filter by host: its network is " + plan.network,
+                plan);
   }
-  if (plan.network == "host") need_waiver(settings, "sockets", "the network \"host\" opens the host's services", plan);
+  if (plan.network == "host")
+    need_waiver(run, Guarantee::sockets, "the network \"host\" opens the host's services", plan);
   if (!connected && (filters || network.block == false)) {
     plan.notices.emplace_back("the container has no network: isolation.container.network is none");
   }
 }
 
-void plan_files(const Settings& settings, ContainerPlan& plan) {
+void plan_files(const Settings& settings, const Policy& run, ContainerPlan& plan) {
   for (const Restriction& rule : plan.mounts.unenforced) {
     if (rule.lifting == Lifting::by_bypass) continue;  // built in: a stated limit of the tier
-    need_waiver(settings, rule.hides ? "hide" : "protect",
+    need_waiver(run, rule.hides ? Guarantee::hide : Guarantee::protect,
                 fmt::format("a mount cannot keep the rule for {} ({}): it is a glob, a symlink or missing",
-                            rule.pattern.text(), rule.origin),
+                            rule.pattern.text(), rule.origin.text()),
                 plan);
   }
   Strings unmounted;
   for (const GrantSetting& grant : settings.filesystem.grants) {
-    if (!grant.from_flag && !grant.origin.starts_with("group ")) unmounted.push_back(grant.path);
+    if (!grant.from_flag && grant.origin.kind != Origin::Kind::group) unmounted.push_back(grant.path);
   }
   if (!unmounted.empty()) plan.notices.push_back("not in the container, unless mounted: " + join(unmounted, ", "));
 }
 
-void plan_environment(const Policy& run, const HostEnv& host, ContainerPlan& plan) {
-  const EnvironmentSettings& settings = run.settings.environment;
+void plan_environment(const EnvironmentRules& settings, const Policy& run, const HostEnv& host, ContainerPlan& plan) {
   for (const auto& [name, value] : run.environment) {
     const bool set = settings.set.contains(name);
     if (!set && !(host.variables.contains(name) && matches_any(settings.forward, name))) continue;
@@ -156,22 +156,23 @@ void check_container_settings(const ContainerSettings& settings) {
   if (const auto& cpus = settings.cpus) require(is_amount(*cpus, ""), "cpus", *cpus, "write a number, such as 1.5");
 }
 
-ContainerPlan plan_container(const Policy& run, const Policy& project, const HostEnv& host) {
-  const Settings& settings = run.settings;
+ContainerPlan plan_container(const Settings& settings, const Policy& run, const Policy& project, const HostEnv& host) {
   check_container_settings(settings.container);
   refuse_sandbox_features(settings);
   ContainerPlan plan{.image = settings.container.image.value_or(std::string(kDefaultImage)),
                      .network = settings.container.network.value_or("none"),
-                     .mounts = plan_mounts(run, project, host)};
-  plan_network(settings, plan);
-  plan_files(settings, plan);
-  plan_environment(run, host, plan);
+                     .user = settings.container.user,
+                     .memory = settings.container.memory,
+                     .cpus = settings.container.cpus,
+                     .mounts = plan_mounts(settings, run, project, host)};
+  plan_network(settings, run, plan);
+  plan_files(settings, run, plan);
+  plan_environment(settings.environment, run, host, plan);
   return plan;
 }
 
 Strings container_argv(const Policy& run, const ContainerPlan& plan, const ContainerRuntime& runtime,
                        const ContainerLaunch& launch) {
-  const ContainerSettings& settings = run.settings.container;
   const bool podman = runtime.name == "podman";
   Strings argv{runtime.path, "run", "--rm", "--interactive"};
   const auto add = [&](const Strings& words) { argv.insert(argv.end(), words.begin(), words.end()); };
@@ -183,10 +184,10 @@ Strings container_argv(const Policy& run, const ContainerPlan& plan, const Conta
   // podman would pass the proxy variables on unasked.
   if (podman) add({"--http-proxy=false"});
   if (runtime.can_keep_id) add({"--userns", "keep-id"});
-  add({"--user", settings.user.value_or(
+  add({"--user", plan.user.value_or(
                      runtime.rootless && !runtime.can_keep_id ? "0:0" : fmt::format("{}:{}", launch.uid, launch.gid))});
-  if (settings.memory) add({"--memory", *settings.memory});
-  if (settings.cpus) add({"--cpus", *settings.cpus});
+  if (plan.memory) add({"--memory", *plan.memory});
+  if (plan.cpus) add({"--cpus", *plan.cpus});
   for (const Mount& mount : plan.mounts.mounts) add({"--mount", mount_option(mount, podman)});
   add({"--workdir", run.cwd, "--env=HOME=/tmp"});
   for (const std::string& name : plan.forwarded) add({"-e", name});

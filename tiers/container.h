@@ -16,15 +16,18 @@ void check_container_settings(const ContainerSettings& settings);
 struct ContainerPlan {
   std::string image;
   std::string network;
+  std::optional<std::string> user;
+  std::optional<std::string> memory;
+  std::optional<std::string> cpus;
   MountPlan mounts;
   Strings forwarded;  // names of variables
   Environment set;    // environment.set_vars; these too go by name, through the runtime's own environment
   Strings notices;
-  Strings waived;  // guarantees that the policy asks for and that this tier cannot give
+  std::vector<Guarantee> waived;  // those that the policy asks for and that this tier cannot give
 };
 
 // Throws Error for a rule that the tier cannot enforce, unless its guarantee is waived.
-ContainerPlan plan_container(const Policy& run, const Policy& project, const HostEnv& host);
+ContainerPlan plan_container(const Settings& settings, const Policy& run, const Policy& project, const HostEnv& host);
 
 struct ContainerLaunch {
   std::string name;  // empty leaves it to the runtime

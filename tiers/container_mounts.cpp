@@ -101,10 +101,10 @@ class Planner {
  public:
   Planner(const Policy& run, const Policy& project, const HostEnv& host) : run_(run), project_(project), host_(host) {}
 
-  MountPlan plan() {
+  MountPlan plan(const Settings& settings) {
     add_project();
-    for (const MountSetting& setting : run_.settings.container.mounts) add_extra(setting);
-    for (const GrantSetting& grant : run_.settings.filesystem.grants) {
+    for (const MountSetting& setting : settings.container.mounts) add_extra(setting);
+    for (const GrantSetting& grant : settings.filesystem.grants) {
       if (!grant.from_flag) continue;
       const std::string path = canonical_path(join_path(host_.cwd, grant.path));
       if (!is_within(path, run_.workspace)) add_extra({path, "", includes(grant.access, Access::write)});
@@ -238,7 +238,7 @@ Mount check_mount(const MountSetting& setting, const Policy& project, const Host
   const std::vector<Restriction> rules = all_rules(project);
   if (const Restriction* rule = find_restriction(rules, source, Reach::covered, !setting.writable)) {
     throw refused("restricted",
-                  "the mount " + source + " is " + (rule->hides ? "hidden" : "protected") + ": " + rule->origin,
+                  "the mount " + source + " is " + (rule->hides ? "hidden" : "protected") + ": " + rule->origin.text(),
                   "mount something else");
   }
   if (traced.loops || !exists(source))
@@ -247,8 +247,8 @@ Mount check_mount(const MountSetting& setting, const Policy& project, const Host
           setting.writable ? MountKind::writable : MountKind::read_only};
 }
 
-MountPlan plan_mounts(const Policy& run, const Policy& project, const HostEnv& host) {
-  return Planner(run, project, host).plan();
+MountPlan plan_mounts(const Settings& settings, const Policy& run, const Policy& project, const HostEnv& host) {
+  return Planner(run, project, host).plan(settings);
 }
 
 }  // namespace cordon

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "policy/rules/policy.h"
+#include "policy/profile/settings.h"
 
 // What a container sees of the host. Looks at the disk, and changes nothing.
 namespace cordon {
@@ -27,6 +27,6 @@ struct MountPlan {
 Mount check_mount(const MountSetting& setting, const Policy& project, const HostEnv& host);
 
 // `run` is `project` moved into the run's worktree, or the same policy. Throws Error.
-MountPlan plan_mounts(const Policy& run, const Policy& project, const HostEnv& host);
+MountPlan plan_mounts(const Settings& settings, const Policy& run, const Policy& project, const HostEnv& host);
 
 }  // namespace cordon

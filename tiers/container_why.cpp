@@ -7,7 +7,7 @@
 namespace cordon {
 namespace {
 
-constexpr const char* kOrigin = "the container tier";
+const Origin kOrigin = Origin::own("the container tier");
 
 // Empty if no mount shows it. Inner mounts come later, and cover what the outer ones show.
 std::optional<MountKind> mount_showing(const std::vector<Mount>& mounts, const std::string& path) {
@@ -23,24 +23,25 @@ std::optional<MountKind> mount_showing(const std::vector<Mount>& mounts, const s
 
 Verdict path_verdict(const ContainerPlan& plan, const std::string& path, bool writes) {
   const std::optional<MountKind> kind = mount_showing(plan.mounts.mounts, path);
-  if (!kind) return {false, "not-mounted", "the host's file is not in the container", kOrigin};
-  if (kind == MountKind::empty) return {false, "hidden", "covered by an empty mount", kOrigin};
-  if (kind == MountKind::read_only && writes) return {false, "read-only-mount", "mounted read-only", kOrigin};
-  return {true, "mounted", "mounted in the container", kOrigin};
+  if (!kind) return {false, Rule::not_mounted, "the host's file is not in the container", kOrigin};
+  if (kind == MountKind::empty) return {false, Rule::hidden, "covered by an empty mount", kOrigin};
+  if (kind == MountKind::read_only && writes) return {false, Rule::read_only_mount, "mounted read-only", kOrigin};
+  return {true, Rule::mounted, "mounted in the container", kOrigin};
 }
 
 }  // namespace
 
 Answer answer_for_container(const ContainerPlan& plan, const Question& question) {
-  if (question.subject == "path") {
+  if (question.subject == Question::Subject::path) {
     const std::string path = canonical_path(question.target);
     return {path, path_verdict(plan, path, question.operation != "read")};
   }
-  if (question.subject != "host") return {question.target, {true, "not-brokered", "it runs in the container", kOrigin}};
+  if (question.subject != Question::Subject::host)
+    return {question.target, {true, Rule::not_brokered, "it runs in the container", kOrigin}};
   const bool connected = plan.network != "none";
-  return {
-      question.target,
-      {connected, connected ? "network-open" : "network-off", "the container's network is " + plan.network, kOrigin}};
+  return {question.target,
+          {connected, connected ? Rule::network_open : Rule::network_off, "the container's network is " + plan.network,
+           kOrigin}};
 }
 
 }  // namespace cordon

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/path.h"
+#include "policy/build/build.h"
 
 namespace cordon {
 namespace {
@@ -18,7 +19,7 @@ void mirror_rules(const Policy& project, const Worktree& worktree, const HostEnv
           .push_back({.pattern = worktree.counterpart(pattern), .origin = rule.origin, .from_flag = true});
     }
   }
-  for (RestrictionSetting bypass : project.settings.filesystem.bypass) {
+  for (RestrictionSetting bypass : std::vector(settings.bypass)) {
     if (!bypass.from_flag) continue;
     bypass.pattern = worktree.counterpart(canonical_path(join_path(host.cwd, bypass.pattern)));
     settings.bypass.push_back(std::move(bypass));
@@ -33,7 +34,7 @@ void protect_other_checkouts(const Worktree& worktree, FilePolicy& files, bool r
     for (const PathPattern& pattern :
          {PathPattern(join_path(common_dir, name)), PathPattern(common_dir + "/worktrees", {"*", name})}) {
       files.restrictions.push_back(
-          {.pattern = pattern, .origin = "another checkout's state", .exceptions = {worktree.git_dir()}});
+          {.pattern = pattern, .origin = Origin::own("another checkout's state"), .exceptions = {worktree.git_dir()}});
     }
   }
   std::ranges::move(std::exchange(files.inactive, {}), std::back_inserter(files.restrictions));
@@ -43,7 +44,7 @@ void protect_other_checkouts(const Worktree& worktree, FilePolicy& files, bool r
 }  // namespace
 
 bool needs_worktree(const Policy& project) {
-  const bool asked = project.tier == Tier::worktree || project.settings.worktree;
+  const bool asked = project.tier == Tier::worktree || project.worktree;
   if (!asked && project.tier != Tier::container) return false;
   if (find_repository(project.workspace)) return true;
   if (!asked) return false;
@@ -63,12 +64,12 @@ std::unique_ptr<Worktree> make_worktree(const Policy& project, const HostEnv& ho
                                     plantable(project, host));
 }
 
-Policy move_to_worktree(const Policy& project, const Worktree& worktree, const HostEnv& host, const Strings& argv) {
-  Settings settings = project.settings;
+Policy move_to_worktree(Settings& settings, const Policy& project, const Worktree& worktree, const HostEnv& host,
+                        const Strings& argv) {
   settings.workdir = worktree.counterpart(project.workspace);
   mirror_rules(project, worktree, host, settings.filesystem);
-  Policy moved = build_policy(std::move(settings), host, argv);
-  if (moved.tier == Tier::sandbox) protect_other_checkouts(worktree, moved.files, moved.settings.rollback.enabled);
+  Policy moved = build_policy(settings, host, argv);
+  if (moved.tier == Tier::sandbox) protect_other_checkouts(worktree, moved.files, moved.rollback.enabled);
   return moved;
 }
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "policy/rules/policy.h"
+#include "policy/profile/settings.h"
 #include "tiers/worktree.h"
 
 namespace cordon {
@@ -16,6 +16,7 @@ Writable plantable(const Policy& project, const HostEnv& host);
 std::unique_ptr<Worktree> make_worktree(const Policy& project, const HostEnv& host);
 
 // The same policy with the worktree as its workspace. Rules about the project's files hold for their copies too.
-Policy move_to_worktree(const Policy& project, const Worktree& worktree, const HostEnv& host, const Strings& argv);
+Policy move_to_worktree(Settings& settings, const Policy& project, const Worktree& worktree, const HostEnv& host,
+                        const Strings& argv);
 
 }  // namespace cordon

@@ -27,7 +27,7 @@ std::string fitted(const std::string& bytes) {
 std::string lasting_effect(const ApprovalRequest& request) {
   const Permission permission = Permission::asked_by(request);
   if (permission.kind != ApprovalKind::path) return "";
-  const char* access = permission.operation == "read" ? "reading" : "reading and changing";
+  const char* access = permission.operation == Operation::read ? "reading" : "reading and changing";
   if (!permission.directory) return fmt::format("  a yes allows {} this one path\n", access);
   return fmt::format("  [r] and [a] allow {} EVERYTHING beneath this directory\n", access);
 }
@@ -36,8 +36,8 @@ std::string question_text(const PendingApproval& pending) {
   const ApprovalRequest& request = pending.request;
   return fmt::format("{} approval needed (request {}, denied in {} s)\n  {:<8} {}\n  {:<8} {}\n  {:<8} {}\n{}",
                      styled("cordon:", Style::bold, STDERR_FILENO), pending.id, pending.seconds_left,
-                     fitted(request.operation), fitted(request.target), "asked by", fitted(request.asker), "because",
-                     fitted(request.reason), lasting_effect(request));
+                     fitted(request.operation.name()), fitted(request.target), "asked by", fitted(request.asker),
+                     "because", fitted(request.reason), lasting_effect(request));
 }
 
 std::string outcome_text(const ApprovalAnswer& answer, const HostEnv& host) {
@@ -85,7 +85,7 @@ nlohmann::ordered_json request_json(const Found& found) {
           {"session_id", found.session.id},
           {"session_name", found.session.name},
           {"kind", approval_kind_name(request.kind)},
-          {"operation", bytes_to_json(request.operation)},
+          {"operation", bytes_to_json(request.operation.name())},
           {"target", bytes_to_json(request.target)},
           {"asker", bytes_to_json(request.asker)},
           {"reason", bytes_to_json(request.reason)},
@@ -100,7 +100,7 @@ int list_requests(const std::vector<Found>& requests, bool json) {
     entries.push_back(request_json(found));
     rows.push_back({id, found.session.name.empty() ? found.session.id : printable(found.session.name),
                     fmt::format("{} s", seconds_left), printable(request.asker),
-                    printable(request.operation + " " + request.target)});
+                    printable(request.operation.name() + " " + request.target)});
   }
   if (json) {
     print_json(entries);
@@ -143,7 +143,8 @@ int approve(const ApproveFlags& flags) {
   result["scope"] = scope_name(answer.scope);
   if (flags.json) print_json(result);
   if (!flags.json)
-    print_line(printable(pending.request.operation + " " + pending.request.target) + ": " + outcome_text(answer, host));
+    print_line(printable(pending.request.operation.name() + " " + pending.request.target) + ": " +
+               outcome_text(answer, host));
   return 0;
 }
 

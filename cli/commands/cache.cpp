@@ -4,7 +4,7 @@
 #include "base/path.h"
 #include "cli/flags/command.h"
 #include "cli/output/output.h"
-#include "policy/rules/policy.h"
+#include "policy/build/build.h"
 #include "supervisor/workspace_cache.h"
 
 namespace cordon {

@@ -9,6 +9,7 @@
 #include "child/host_probe.h"
 #include "cli/flags/command.h"
 #include "cli/output/output.h"
+#include "policy/build/build.h"
 #include "policy/profile/profile.h"
 #include "supervisor/self_test.h"
 #include "tiers/assessment.h"
@@ -89,12 +90,13 @@ int doctor(const Options& options) {
     report.add("guarantees", test.info->name, test.holds, test.holds ? std::string(test.info->promise) : test.detail,
                test.remedy);
   }
-  const Policy here{.settings = check_setup(host, report), .workspace = host.cwd};
+  const Settings settings = check_setup(host, report);
+  const Policy here{.waivers = {.limits = std::ranges::count(settings.waive, "limits") > 0}, .workspace = host.cwd};
   for (const TierInfo& info : tier_table()) {
-    const Availability found = probe_tier(info.tier, here, host);
+    const Availability found = probe_tier(info.tier, settings.container, here, host);
     report.add("tiers", info.name, found.reason.empty(),
                found.detail.empty() ? std::string(info.summary) : found.detail, found.remedy,
-               info.tier == resolve_tier(here.settings));
+               info.tier == resolve_tier(settings));
   }
   options.json ? print_json(report.json) : print(report.text);
   return report.json["ok"] == true ? 0 : 1;

@@ -24,15 +24,10 @@ const char* yes_or_no(bool value) {
   return value ? "yes" : "no";
 }
 
-Policy policy_of(const Options& options, const HostEnv& host) {
-  return build_policy(settings_from_flags(options.policy, host, options.argv), host, options.argv);
-}
-
 std::string tier_source(const Policy& policy) {
-  const Settings& settings = policy.settings;
-  if (settings.tier && settings.tier->value == tier_name(policy.tier)) return settings.tier->origin;
-  if (policy.tier == Tier::worktree) return settings.worktree.value().origin;
-  return policy.tier == Tier::direct ? policy.mode_origin : "default";
+  if (policy.tier_origin) return policy.tier_origin->text();
+  if (policy.tier == Tier::worktree) return policy.worktree.value().text();
+  return policy.tier == Tier::direct ? policy.mode_origin.text() : "default";
 }
 
 // The verbs that would claim isolation refuse like a run, and with --json say so on standard output too.
@@ -47,8 +42,8 @@ int refusing_in_json(const Options& options, int (*verb)(const Options&, Json&))
   }
 }
 
-Availability require_tier(const Policy& policy, const HostEnv& host, Json& report) {
-  Availability availability = probe_tier(policy.tier, policy, host);
+Availability require_tier(const Settings& settings, const Policy& policy, const HostEnv& host, Json& report) {
+  Availability availability = probe_tier(policy.tier, settings.container, policy, host);
   report["tier"] = tier_name(policy.tier);
   report["available"] = availability.reason.empty();
   if (!availability.reason.empty()) report["reason"] = availability.reason;
@@ -58,22 +53,23 @@ Availability require_tier(const Policy& policy, const HostEnv& host, Json& repor
 
 int status(const Options& options, Json& report) {
   const HostEnv host = HostEnv::capture();
-  const Policy policy = policy_of(options, host);
-  const Assessment assessment = assess_policy(policy, policy, host);
-  const Availability availability = require_tier(policy, host, report);
+  const Settings settings = settings_from_flags(options.policy, host, options.argv);
+  const Policy policy = build_policy(settings, host, options.argv);
+  const Assessment assessment = assess_policy(settings, policy, policy, host);
+  const Availability availability = require_tier(settings, policy, host, report);
   require_guarantees(assessment.guarantees);
   const bool versions = needs_worktree(policy);
   const TierInfo& info = tier_info(policy.tier);
   report.update({{"tier_source", tier_source(policy)},
                  {"mode", mode_name(policy.mode)},
-                 {"profile", policy.settings.profile},
+                 {"profile", policy.profile},
                  {"isolates_versions", versions},
                  {"isolates_rights", info.isolates_rights},
                  {"guarantees", Json::array()}});
   std::vector<Strings> rows{
       {"tier", fmt::format("{} ({}): {}", info.name, printable(tier_source(policy)), info.summary)},
-      {"mode", fmt::format("{} ({})", mode_name(policy.mode), printable(policy.mode_origin))},
-      {"profile", printable(policy.settings.profile)},
+      {"mode", fmt::format("{} ({})", mode_name(policy.mode), printable(policy.mode_origin.text()))},
+      {"profile", printable(policy.profile)},
       {"isolates versions", yes_or_no(versions)},
       {"isolates rights", yes_or_no(info.isolates_rights)}};
   if (availability.runtime) {
@@ -116,12 +112,12 @@ int probe(const Options& options, Json& report) {
   const HostEnv host = HostEnv::capture();
   Settings settings = settings_from_flags(options.policy, host, {});
   if (!settings.workdir) settings.workdir = ".";  // a question about the host may be asked from HOME
-  const Policy policy = build_policy(std::move(settings), host, {});
+  const Policy policy = build_policy(settings, host, {});
   report["tier"] = tier_name(policy.tier);
   Availability chosen;
   std::vector<Strings> rows;
   for (const TierInfo& info : tier_table()) {
-    const Availability found = probe_tier(info.tier, policy, host);
+    const Availability found = probe_tier(info.tier, settings.container, policy, host);
     const bool available = found.reason.empty();
     const Json reason = available ? Json() : Json(found.reason);
     report["tiers"].push_back({{"tier", info.name},
@@ -155,13 +151,13 @@ int wrap(const Options& options, Json& report) {
   // The command is only named here, and need not be installed.
   Settings settings = settings_from_flags(options.policy, host, options.argv);
   const bool in_container = resolve_tier(settings) == Tier::container;
-  const Policy policy = build_policy(std::move(settings), host, in_container ? options.argv : Strings{});
-  const Assessment assessment = assess_policy(policy, policy, host);
+  const Policy policy = build_policy(settings, host, in_container ? options.argv : Strings{});
+  const Assessment assessment = assess_policy(settings, policy, policy, host);
   Strings argv = options.argv;
   if (policy.confined()) {
-    const Availability availability = require_tier(policy, host, report);
+    const Availability availability = require_tier(settings, policy, host, report);
     require_guarantees(assessment.guarantees);
-    if (in_container && (!assessment.container->set.empty() || policy.settings.worktree)) {
+    if (in_container && (!assessment.container->set.empty() || policy.worktree)) {
       throw Error("isolation-rule-unsupported", "a container's command line cannot set variables or make a worktree",
                   "use `cordon run`, or export the variable and give --env NAME");
     }

@@ -51,12 +51,12 @@ Draft start_draft(const Options& options, const Settings& settings, const HostEn
 
 Settings learning_settings(Settings settings, const std::string& draft) {
   if (resolve_tier(settings) != Tier::sandbox || settings.worktree ||
-      (settings.watch && settings.watch->origin == "--watch")) {
+      (settings.watch && settings.watch->origin.is_flag())) {
     throw Error("usage", "learning runs in the sandbox tier, in place, with every open watched",
                 "leave out --tier, --worktree, --watch and danger_full_access");
   }
-  settings.watch = {"all", "cordon learn"};
-  settings.filesystem.protect.push_back({draft, "the draft profile", false, true});
+  settings.watch = {"all", Origin::own("cordon learn")};
+  settings.filesystem.protect.push_back({draft, Origin::own("the draft profile"), false, true});
   settings.network.observe = true;
   return settings;
 }
@@ -96,9 +96,10 @@ int learn(Options& options) {
   const HostEnv host = HostEnv::capture();
   Settings settings = settings_from_flags(flags.policy, host, flags.argv);
   Draft draft = start_draft(options, settings, host);
-  const Policy policy = build_policy(learning_settings(std::move(settings), draft.path), host, flags.argv);
+  settings = learning_settings(std::move(settings), draft.path);
+  const Policy policy = build_policy(settings, host, flags.argv);
   flags.no_diagnostics = true;
-  const RunOutcome outcome = run_policy(policy, host, flags);
+  const RunOutcome outcome = run_policy(settings, policy, host, flags);
 
   std::vector<Denial> denials;
   for (const CountedDenial& counted : outcome.findings.denials) {

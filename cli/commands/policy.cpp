@@ -19,19 +19,21 @@ struct Options {
 
 int resolve(const Options& options) {
   const HostEnv host = HostEnv::capture();
-  const Policy policy = build_policy(settings_from_flags(options.policy, host, options.argv), host, {});
-  const Assessment assessment = assess_policy(policy, policy, host);
-  if (policy.tier == Tier::container) probe_tier(policy.tier, policy, host).require(policy.tier);
+  const Settings settings = settings_from_flags(options.policy, host, options.argv);
+  const Policy policy = build_policy(settings, host, {});
+  const Assessment assessment = assess_policy(settings, policy, policy, host);
+  if (policy.tier == Tier::container) probe_tier(policy.tier, settings.container, policy, host).require(policy.tier);
   Json report = assessment_json(policy, assessment);
   report["session_id"] = options.session_id ? Json(*options.session_id) : Json();
   if (options.json) {
     print_json(report);
     return 0;
   }
-  std::vector<Strings> rows{{"mode", fmt::format("{} ({})", mode_name(policy.mode), printable(policy.mode_origin))},
-                            {"tier", std::string(tier_name(policy.tier))},
-                            {"profile", printable(policy.settings.profile)},
-                            {"workspace", printable(policy.workspace)}};
+  std::vector<Strings> rows{
+      {"mode", fmt::format("{} ({})", mode_name(policy.mode), printable(policy.mode_origin.text()))},
+      {"tier", std::string(tier_name(policy.tier))},
+      {"profile", printable(policy.profile)},
+      {"workspace", printable(policy.workspace)}};
   if (options.session_id) rows.push_back({"session", printable(*options.session_id)});
   for (const Json& root : report["writable_roots"]) rows.push_back({"writable", printable(root.get<std::string>())});
   if (report["writable_roots"].empty()) rows.push_back({"writable", policy.confined() ? "nothing" : "everything"});

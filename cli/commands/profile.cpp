@@ -8,11 +8,12 @@
 #include "base/path.h"
 #include "cli/flags/command.h"
 #include "cli/output/output.h"
+#include "policy/build/build.h"
+#include "policy/build/network_rules.h"
 #include "policy/profile/json.h"
 #include "policy/profile/store.h"
 #include "policy/profile/to_settings.h"
 #include "policy/rules/guarantees.h"
-#include "policy/rules/network.h"
 #include "policy/rules/tiers.h"
 #include "supervisor/approvals/backends.h"
 #include "tiers/container.h"
@@ -40,7 +41,7 @@ Json rules_json(const std::vector<ProfileRule>& rules) {
   Json list = Json::array();
   for (const auto& [key, value] : rules) {
     list.push_back(
-        {{"key", key}, {"value", node_json(*value)}, {"origin", value->source->origin}, {"line", value->line}});
+        {{"key", key}, {"value", node_json(*value)}, {"origin", value->source->origin.text()}, {"line", value->line}});
   }
   return list;
 }
@@ -52,7 +53,7 @@ void print_rules(const std::vector<ProfileRule>& rules) {
   for (const auto& [key, value] : rules) {
     if (key != std::exchange(heading, key)) text += styled(printable(key), Style::bold, STDOUT_FILENO) + "\n";
     text += fmt::format("  {:<46}  {}\n", value_text(*value),
-                        styled(printable(value->source->origin), Style::dim, STDOUT_FILENO));
+                        styled(printable(value->source->origin.text()), Style::dim, STDOUT_FILENO));
   }
   print(text);
 }
@@ -118,8 +119,8 @@ Strings check_profile(const HostEnv& host, const std::string& name) {
   resolve_tier(settings);
   check_container_settings(settings.container);
   check_network(settings.network, host);
-  check_waivers(settings.waive);
-  check_backends(settings.approvals, approval_routes(settings));
+  parse_waivers(settings.waive);
+  check_backends(approval_rules(settings));
   Strings notices = profile.notices;
   notices.insert(notices.end(), settings.notices.begin(), settings.notices.end());
   return notices;

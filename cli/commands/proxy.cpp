@@ -13,6 +13,8 @@
 #include "base/path.h"
 #include "cli/flags/network_flags.h"
 #include "cli/output/output.h"
+#include "policy/build/network_report.h"
+#include "policy/build/network_rules.h"
 #include "policy/profile/profile.h"
 
 namespace cordon {
@@ -72,10 +74,10 @@ void set_addresses(const ProxyFlags& flags, ProxyOptions& options) {
 
 void print_denial(const std::string& /*client*/, const Denial& denial) {
   const Verdict& verdict = denial.verdict;
-  const std::string fix = verdict.fix.empty() ? "" : " (" + verdict.fix + ")";
-  print_stderr(
-      printable(fmt::format("cordon: refused {} {}: {}{}", denial.operation, denial.target, verdict.reason, fix)) +
-      "\n");
+  const std::string fix = verdict.fix ? " (" + verdict.fix.text() + ")" : "";
+  print_stderr(printable(fmt::format("cordon: refused {} {}: {}{}", denial.operation.name(), denial.target,
+                                     verdict.reason, fix)) +
+               "\n");
 }
 
 ProxyOptions proxy_options(const ProxyFlags& flags, const HostEnv& host, std::uint16_t port) {
@@ -154,7 +156,7 @@ int run_proxy(const ProxyFlags& flags) {
   Settings settings = load_settings(host, flags.profile, "");
   apply_network_flags(flags.network, settings);
   NetworkPolicy policy = resolve_network(settings.network, host, false);
-  resolve_parent_proxies(settings.network, host, policy);
+  resolve_parent_proxies(host, policy);
   if (policy.mode == NetworkMode::off && policy.open_ports.empty()) {
     throw Error("nothing-allowed", "this proxy would refuse every request",
                 "name what it may reach with --allow-domain, --network-profile or --credential");

@@ -138,7 +138,7 @@ int inspect(const SessionFlags& flags, const HostEnv& host, const SessionStore& 
                             {"output", info.detached ? "cordon logs " + info.id : ""},
                             {"record", recorded ? "cordon audit show " + info.id : ""}};
   for (const auto& [id, request, seconds_left] : run.live.pending)
-    rows.push_back({"request " + id, printable(request.operation + " " + request.target)});
+    rows.push_back({"request " + id, printable(request.operation.name() + " " + request.target)});
   std::erase_if(rows, [](const Strings& row) { return row[1].empty(); });
   print_table(rows);
   return 0;

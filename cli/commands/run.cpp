@@ -73,7 +73,8 @@ int run_command(RunFlags flags) {
   Settings settings = settings_from_flags(flags.policy, host, flags.argv);
   // Whoever could read the signing key could forge the record.
   if (flags.audit_sign_key)
-    settings.filesystem.hide.push_back({join_path(host.cwd, *flags.audit_sign_key), "--audit-sign-key", false, true});
+    settings.filesystem.hide.push_back(
+        {join_path(host.cwd, *flags.audit_sign_key), Origin::own("--audit-sign-key"), false, true});
   if (const auto time = parse_option("--approval-timeout", flags.approval_timeout, parse_duration, "90s, 30m or 1h30m"))
     settings.approvals.defaults.timeout_seconds = static_cast<unsigned>(time->count());
   check_session_flags(flags, settings);
@@ -133,13 +134,13 @@ void add_run_flags(Command& command, RunFlags& flags) {
                "Accepted for nono's sake; cordon never prompts at the end");
 }
 
-RunOutcome run_policy(const Policy& policy, const HostEnv& host, const RunFlags& flags) {
+RunOutcome run_policy(const Settings& settings, Policy policy, const HostEnv& host, const RunFlags& flags) {
   const HostAbilities abilities = probe_host();
   const Guarantees guarantees = assess_guarantees(policy, abilities);
   require_supervisor(policy, abilities);
   require_guarantees(guarantees);
+  add_tools(policy, settings, host);
   if (flags.dry_run) {
-    if (!policy.shims.empty()) build_tools(policy, host);
     if (flags.json) print_json(policy_json(policy, abilities, guarantees));
     if (!flags.json) print(policy_text(policy, host, abilities, guarantees));
     return {};

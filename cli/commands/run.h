@@ -33,6 +33,6 @@ struct RunFlags {
 void add_run_flags(Command& command, RunFlags& flags);
 
 // Shows the policy under --dry-run; else runs it between the banner and the footer.
-RunOutcome run_policy(const Policy& policy, const HostEnv& host, const RunFlags& flags);
+RunOutcome run_policy(const Settings& settings, Policy policy, const HostEnv& host, const RunFlags& flags);
 
 }  // namespace cordon

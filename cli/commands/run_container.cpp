@@ -22,7 +22,9 @@ std::string container_banner(const Policy& policy, const ContainerPlan& plan, co
   std::string text = fmt::format("{} {} in {}, in a {} container\n", styled("cordon:", Style::bold, STDERR_FILENO),
                                  mode_name(policy.mode), host.display(policy.workspace), runtime.name);
   text += row("image", plan.image) + row("network", plan.network);
-  if (!plan.waived.empty()) text += row("waived", join(plan.waived, ", "));
+  Strings waived;
+  for (const Guarantee guarantee : plan.waived) waived.emplace_back(guarantee_name(guarantee));
+  if (!waived.empty()) text += row("waived", join(waived, ", "));
   for (const Strings* notices : {&policy.notices, &plan.notices}) {
     for (const std::string& notice : *notices) text += row("note", notice);
   }
@@ -43,9 +45,9 @@ void warn_of_new_protected_files(const ContainerPlan& plan, const std::function<
 
 }  // namespace
 
-int run_in_container(const Policy& policy, const Policy& project, const ContainerRuntime& runtime, const HostEnv& host,
-                     const RunFlags& flags) {
-  const Assessment assessment = assess_policy(policy, project, host);
+int run_in_container(const Settings& settings, const Policy& policy, const Policy& project,
+                     const ContainerRuntime& runtime, const HostEnv& host, const RunFlags& flags) {
+  const Assessment assessment = assess_policy(settings, policy, project, host);
   const ContainerPlan& plan = assessment.container.value();
   const std::string id = new_run_id();
   const ContainerLaunch launch{"cordon-" + id, host.uid, ::getegid(),

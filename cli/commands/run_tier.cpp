@@ -40,18 +40,18 @@ std::string settle(Worktree& worktree, const Policy& policy, const HostEnv& host
 }  // namespace
 
 int run_in_tier(Settings settings, const HostEnv& host, RunFlags flags) {
-  Policy project = build_policy(std::move(settings), host, flags.argv);
-  refuse_rules_without_sandbox(project);
+  Policy project = build_policy(settings, host, flags.argv);
+  refuse_rules_without_sandbox(settings, project);
   std::optional<ContainerRuntime> runtime;
   if (project.tier == Tier::container) {
-    plan_container(project, project, host);  // for its refusals, before anything is made
-    const Availability availability = probe_tier(project.tier, project, host);
+    plan_container(settings, project, project, host);  // for its refusals, before anything is made
+    const Availability availability = probe_tier(project.tier, settings.container, project, host);
     availability.require(project.tier);
     runtime = availability.runtime;
   }
   const auto run = [&](const Policy& policy) {
-    return runtime ? run_in_container(policy, project, *runtime, host, flags)
-                   : run_policy(policy, host, flags).exit_status;
+    return runtime ? run_in_container(settings, policy, project, *runtime, host, flags)
+                   : run_policy(settings, policy, host, flags).exit_status;
   };
   if (!needs_worktree(project)) return run(project);
   if (flags.dry_run) {
@@ -59,7 +59,7 @@ int run_in_tier(Settings settings, const HostEnv& host, RunFlags flags) {
     return run(project);
   }
   const std::unique_ptr<Worktree> worktree = make_worktree(project, host);
-  const Policy policy = move_to_worktree(project, *worktree, host, flags.argv);
+  const Policy policy = move_to_worktree(settings, project, *worktree, host, flags.argv);
   if (!flags.silent) announce(*worktree, host);
   flags.wind_up = [&] { return settle(*worktree, policy, host, flags.silent); };
   return run(policy);

@@ -30,14 +30,14 @@ Question question_of(const WhyFlags& flags, const HostEnv& host) {
   if (flags.path.has_value() + flags.host.has_value() + flags.command.has_value() != 1) {
     throw Error("usage", "ask about one thing", "give one of --path, --host and --command");
   }
-  if (flags.command) return {"command", *flags.command, flags.caller.value_or(""), flags.arguments};
+  if (flags.command) return {Question::Subject::command, *flags.command, flags.caller.value_or(""), flags.arguments};
   if (!flags.arguments.empty())
     throw Error("usage", "unexpected argument " + shell_word(flags.arguments[0]), "arguments go with --command");
   if (flags.path) {
     const std::string path = flags.path->starts_with("~/") ? host.home + flags.path->substr(1) : *flags.path;
-    return {"path", join_path(host.cwd, path), flags.operation.value_or("read")};
+    return {Question::Subject::path, join_path(host.cwd, path), flags.operation.value_or("read")};
   }
-  Question question{"host", *flags.host, flags.port.value_or("443"), {flags.method.value_or("GET")}};
+  Question question{Question::Subject::host, *flags.host, flags.port.value_or("443"), {flags.method.value_or("GET")}};
   const std::size_t colon = question.target.rfind(':');
   const bool has_port = colon != std::string::npos && !contains(question.target, "://") &&
                         (question.target.find(':') == colon || question.target[colon - 1] == ']');
@@ -48,18 +48,20 @@ Question question_of(const WhyFlags& flags, const HostEnv& host) {
   return question;
 }
 
-Answer ask(const WhyFlags& flags, const HostEnv& host, const Question& question) {
+AnswerText ask(const WhyFlags& flags, const HostEnv& host, const Question& question) {
   const Fd channel = connect_to_supervisor();
   if (!channel && flags.self)
     throw Error("not-in-sandbox", "--self works only inside `cordon run`",
                 "leave out --self, and give the run's flags");
   if (!channel) {
-    const Policy policy = build_policy(settings_from_flags(flags.policy, host, {}), host, {});
-    return policy.tier == Tier::container ? answer_for_container(plan_container(policy, policy, host), question)
-                                          : answer_question(policy, question);
+    const Settings settings = settings_from_flags(flags.policy, host, {});
+    const Policy policy = build_policy(settings, host, {});
+    return AnswerText::of(policy.tier == Tier::container
+                              ? answer_for_container(plan_container(settings, policy, policy, host), question)
+                              : answer_question(policy, question));
   }
   send_message(channel.get(), question.to_fields());
-  const auto answer = Answer::from_fields(receive_reply(channel.get()));
+  const auto answer = AnswerText::from_fields(receive_reply(channel.get()));
   if (!answer)
     throw Error("no-supervisor", "the supervisor's answer was not understood", "use the cordon that started this run");
   return *answer;
@@ -68,26 +70,26 @@ Answer ask(const WhyFlags& flags, const HostEnv& host, const Question& question)
 int explain(const WhyFlags& flags) {
   const HostEnv host = HostEnv::capture();
   const Question question = question_of(flags, host);
-  const auto [target, verdict] = ask(flags, host, question);
-  const std::string operation = question.subject == "path"   ? question.operation
-                                : question.subject == "host" ? "connect"
-                                                             : "run";
+  const AnswerText answer = ask(flags, host, question);
+  const std::string operation = question.subject == Question::Subject::path   ? question.operation
+                                : question.subject == Question::Subject::host ? "connect"
+                                                                              : "run";
   if (flags.json) {
-    print_json({{"allowed", verdict.allowed},
+    print_json({{"allowed", answer.allowed},
                 {"operation", operation},
-                {"target", target},
-                {"rule", verdict.rule},
-                {"reason", verdict.reason},
-                {"origin", verdict.origin},
-                {"fix", verdict.fix}});
+                {"target", answer.target},
+                {"rule", answer.rule},
+                {"reason", answer.reason},
+                {"origin", answer.origin},
+                {"fix", answer.fix}});
     return 0;
   }
   const std::string word =
-      verdict.allowed ? styled("allowed", Style::green, STDOUT_FILENO) : styled("refused", Style::red, STDOUT_FILENO);
-  print_line(fmt::format("{}: {} {}", word, operation, printable(target)));
-  print_line(fmt::format("  rule      {}: {}", printable(verdict.rule), printable(verdict.reason)));
-  if (!verdict.origin.empty()) print_line("  from      " + printable(verdict.origin));
-  if (!verdict.fix.empty()) print_line("  to allow  " + printable(verdict.fix));
+      answer.allowed ? styled("allowed", Style::green, STDOUT_FILENO) : styled("refused", Style::red, STDOUT_FILENO);
+  print_line(fmt::format("{}: {} {}", word, operation, printable(answer.target)));
+  print_line(fmt::format("  rule      {}: {}", printable(answer.rule), printable(answer.reason)));
+  if (!answer.origin.empty()) print_line("  from      " + printable(answer.origin));
+  if (!answer.fix.empty()) print_line("  to allow  " + printable(answer.fix));
   return 0;
 }
 

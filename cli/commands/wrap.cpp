@@ -6,7 +6,6 @@
 #include "cli/flags/policy_flags.h"
 #include "cli/output/banner.h"
 #include "cli/output/output.h"
-#include "supervisor/approvals/answers.h"
 #include "supervisor/run_directories.h"
 
 namespace cordon {
@@ -35,10 +34,10 @@ void strip_supervised_features(Settings& settings) {
   refuse_if(!network.open_ports.empty() || !network.listen_ports.empty() || !network.connect_ports.empty(),
             "opening single ports");
   for (const SocketSetting& socket : settings.filesystem.unix_sockets)
-    refuse_if(socket.from_flag && (socket.bind || socket.scope != SocketScope::file), socket.origin);
+    refuse_if(socket.from_flag && (socket.bind || socket.scope != SocketScope::file), socket.origin.text());
   settings.network.optional_credentials.clear();
   std::erase_if(settings.network.allow_domains,
-                [](const Sourced& host) { return host.origin == kSavedApprovalOrigin; });
+                [](const Sourced& host) { return host.origin.kind == Origin::Kind::saved_approval; });
   settings.open_urls = {};
 }
 
@@ -72,7 +71,7 @@ int wrap(const WrapFlags& flags) {
   Settings settings = settings_within_reach(flags, host);
   strip_supervised_features(settings);
   settings.supervised = false;
-  const Policy policy = build_policy(std::move(settings), host, flags.argv);
+  const Policy policy = build_policy(settings, host, flags.argv);
   if (policy.network.needs_proxy()) {
     throw Error("needs-supervisor", "a list of hosts cannot work without a supervisor",
                 "add --allow-net or --block-net, or use `cordon run`");

@@ -6,7 +6,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "policy/rules/network.h"
+#include "policy/build/credential_routes.h"
+#include "policy/build/network_rules.h"
 
 namespace cordon {
 namespace {
@@ -29,7 +30,7 @@ void check_consistent(const NetworkFlags& flags) {
 }
 
 void append(const Strings& values, const std::string& flag, SourcedList& list) {
-  for (const std::string& value : values) list.push_back({value, flag});
+  for (const std::string& value : values) list.push_back({value, Origin::flag(flag)});
 }
 
 void append_ports(const Strings& values, const std::string& flag, std::vector<PortRange>& ranges) {
@@ -41,7 +42,7 @@ void append_ports(const Strings& values, const std::string& flag, std::vector<Po
       throw Error("bad-port", flag + " " + shell_word(value) + " is not a port",
                   "give a number from 1 to 65535, or a range like 3000-3010");
     }
-    ranges.push_back({*first, *last, flag});
+    ranges.push_back({*first, *last, Origin::flag(flag)});
   }
 }
 
@@ -63,11 +64,11 @@ void apply_reach(const NetworkFlags& flags, NetworkSettings& network) {
   if (flags.block_net) network.connect_ports.clear();
   if (flags.allow_net || flags.block_net) {
     network.block = flags.block_net;
-    network.block_origin = flags.block_net ? "--block-net" : "--allow-net";
+    network.block_origin = Origin::flag(flags.block_net ? "--block-net" : "--allow-net");
   }
 }
 
-void apply_env_credentials(const Strings& pairs, EnvironmentSettings& environment) {
+void apply_env_credentials(const Strings& pairs, EnvironmentRules& environment) {
   for (std::size_t i = 0; i + 1 < pairs.size(); i += 2) {
     const std::string& name = pairs[i + 1];
     if (name.empty() ||
@@ -127,9 +128,9 @@ void apply_network_flags(const NetworkFlags& flags, Settings& settings) {
   append(flags.allow_endpoints, "--allow-endpoint", network.allow_endpoints);
   append_ports(flags.open_ports, "--open-port", network.open_ports);
   append_ports(flags.listen_ports, "--listen-port", network.listen_ports);
-  std::ranges::copy(flags.upstream_bypass, std::back_inserter(network.upstream_bypass));
+  std::ranges::copy(flags.upstream_bypass, std::back_inserter(network.upstream.bypass));
   if (flags.upstream_proxy) {
-    network.upstream_proxy = flags.upstream_proxy;
+    network.upstream.proxy = flags.upstream_proxy;
     blank_login_in_arguments(*flags.upstream_proxy);
   }
   if (flags.proxy_port) {

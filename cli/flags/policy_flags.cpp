@@ -46,16 +46,18 @@ void apply_file_flags(const PolicyFlags& flags, FilesystemSettings& files) {
   for (std::size_t i = 0; i < kGrantFlags.size(); ++i) {
     const GrantFlag& flag = kGrantFlags[i];
     for (const std::string& path : flags.grants[i])
-      files.grants.push_back({path, flag.access, flag.single_file, flag.name, true});
+      files.grants.push_back({path, flag.access, flag.single_file, Origin::flag(flag.name), true});
   }
   for (std::size_t i = 0; i < kSocketFlags.size(); ++i) {
     const SocketFlag& flag = kSocketFlags[i];
     for (const std::string& path : flags.sockets[i])
-      files.unix_sockets.push_back({path, flag.scope, flag.bind, flag.name, true});
+      files.unix_sockets.push_back({path, flag.scope, flag.bind, Origin::flag(flag.name), true});
   }
-  for (const std::string& pattern : flags.protect) files.protect.push_back({pattern, "--protect", false, true});
-  for (const std::string& pattern : flags.deny) files.hide.push_back({pattern, "--deny", false, true});
-  for (const std::string& path : flags.bypass) files.bypass.push_back({path, "--bypass-protection", false, true});
+  for (const std::string& pattern : flags.protect)
+    files.protect.push_back({pattern, Origin::flag("--protect"), false, true});
+  for (const std::string& pattern : flags.deny) files.hide.push_back({pattern, Origin::flag("--deny"), false, true});
+  for (const std::string& path : flags.bypass)
+    files.bypass.push_back({path, Origin::flag("--bypass-protection"), false, true});
 }
 
 void append(Strings& list, const Strings& more) {
@@ -101,10 +103,10 @@ void add_policy_flags(Command& command, PolicyFlags& flags) {
 Settings settings_from_flags(const PolicyFlags& flags, const HostEnv& host, const Strings& argv) {
   Settings settings =
       load_settings(host, flags.profile, argv.empty() ? "" : std::string(base_name(argv[0])), flags.workdir);
-  if (flags.mode) settings.mode = {*flags.mode, "--mode"};
-  if (flags.tier) settings.tier = {*flags.tier, "--tier"};
-  if (flags.watch) settings.watch = {*flags.watch, "--watch"};
-  if (flags.worktree) settings.worktree = {"true", "--worktree"};
+  if (flags.mode) settings.mode = {*flags.mode, Origin::flag("--mode")};
+  if (flags.tier) settings.tier = {*flags.tier, Origin::flag("--tier")};
+  if (flags.watch) settings.watch = {*flags.watch, Origin::flag("--watch")};
+  if (flags.worktree) settings.worktree = Origin::flag("--worktree");
   if (flags.workdir) settings.workdir = flags.workdir;
   if (flags.allow_cwd && settings.workdir_access == Access::none) settings.workdir_access = Access::readwrite;
   settings.scratch |= flags.scratch;
@@ -126,7 +128,8 @@ Settings settings_from_flags(const PolicyFlags& flags, const HostEnv& host, cons
   append(settings.waive, flags.waive);
   append(settings.broker.allowed_commands, flags.allow_commands);
   for (const std::string& name : flags.block_commands) {
-    settings.broker.blocked_commands.insert(settings.broker.blocked_commands.begin(), {name, "--block-command"});
+    settings.broker.blocked_commands.insert(settings.broker.blocked_commands.begin(),
+                                            {name, Origin::flag("--block-command")});
   }
   for (const std::string& pattern : flags.rollback_exclude) {
     (has_wildcard(pattern) ? settings.rollback.exclude_globs : settings.rollback.exclude_patterns).push_back(pattern);

@@ -6,7 +6,7 @@
 
 #include "cli/flags/command.h"
 #include "cli/flags/network_flags.h"
-#include "policy/rules/policy.h"
+#include "policy/build/build.h"
 
 namespace cordon {
 

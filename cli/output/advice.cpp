@@ -19,9 +19,9 @@ std::optional<std::string> temp_advice(const Policy& policy, const std::string& 
 std::string git_advice(const Policy& policy, const Denial& denial) {
   const std::optional<GitLayout>& git = policy.repository;
   if (!git || !is_within(denial.target, git->toplevel) || contains(denial.target, "/.git")) return "";
-  if (denial.verdict.rule == "protected" && denial.operation == "remove")
+  if (denial.verdict.rule == Rule::protected_ && denial.operation == Operation::remove)
     return "if git was updating it, it now differs from HEAD: see `git status`";
-  return denial.verdict.rule == "hidden" && denial.operation == "read" && policy.may_write(denial.target)
+  return denial.verdict.rule == Rule::hidden && denial.operation == Operation::read && policy.may_write(denial.target)
              ? "`git add -A` fails on it unless git ignores it"
              : "";
 }
@@ -29,30 +29,31 @@ std::string git_advice(const Policy& policy, const Denial& denial) {
 std::string flag_advice(const CountedDenial& entry, const Policy& policy, const HostEnv& host) {
   const Verdict& verdict = entry.denial.verdict;
   const std::string& target = entry.denial.target;
-  if (verdict.rule == "nested-sandbox") {
+  if (verdict.rule == Rule::nested_sandbox) {
     return "switch the inner one off (Claude Code: \"sandbox\": {\"enabled\": false}; codex: -s danger-full-access; "
            "Chromium: --no-sandbox)";
   }
-  if (verdict.fix.empty()) return "";
+  if (!verdict.fix) return "";
   if (entry.sandbox != kSessionCaller) return "to allow: widen the policy of the tool " + printable(entry.sandbox);
-  if (const auto text = entry.denial.operation == "create" ? temp_advice(policy, target) : std::nullopt) return *text;
+  if (const auto text = entry.denial.operation == Operation::create ? temp_advice(policy, target) : std::nullopt)
+    return *text;
   // A lock is taken in order to replace the file, whose grant covers both.
-  if (verdict.fix == "--allow-file " + shell_word(target) && target.ends_with(".lock")) {
+  if (verdict.fix == Fix{Fix::allow_file, target} && target.ends_with(".lock")) {
     const std::string file = target.substr(0, target.rfind('.'));
     if (decide_file(policy.files, file, Access::write).restriction != nullptr) return "";
     if (exists(file)) return "to allow: --allow-file " + shell_word(file);
   }
   // One file of another repository is never all that git needs.
-  if (const std::size_t git = target.find("/.git/"); verdict.fix.starts_with("--read") && git != std::string::npos) {
+  if (const std::size_t git = target.find("/.git/"); verdict.fix.grants_reading() && git != std::string::npos) {
     if (!is_within(host.home, target.substr(0, git))) return "to allow: --read " + shell_word(target.substr(0, git));
   }
   // A grant on all of HOME, or on ~/.cache and its like, is never the narrowest way.
   const std::string_view parent = parent_path(target);
   const bool too_wide =
-      verdict.fix == "--allow " + shell_word(parent) &&
+      verdict.fix == Fix{Fix::allow, std::string(parent)} &&
       (is_within(host.home, parent) || (parent_path(parent) == host.home && base_name(parent).starts_with('.')));
-  if (!too_wide) return "to allow: " + printable(verdict.fix);
-  if (entry.denial.operation != "mkdir") return "";
+  if (!too_wide) return "to allow: " + verdict.fix.text();
+  if (entry.denial.operation != Operation::mkdir) return "";
   return "to allow: create it, then --allow " + shell_word(target);
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/output/output.h"
+#include "policy/build/network_report.h"
 #include "policy/rules/commands.h"
 
 namespace cordon {
@@ -43,10 +44,9 @@ std::string losses(const Guarantees& guarantees) {
 }
 
 std::string headline(const Policy& policy, const HostEnv& host) {
-  const Settings& settings = policy.settings;
   return fmt::format("{} {} in {}, profile {}{}\n", styled("cordon:", Style::bold, STDERR_FILENO),
-                     mode_name(policy.mode), host.display(policy.workspace), printable(settings.profile),
-                     settings.profile_from_command ? " (picked by the command's name)" : "");
+                     mode_name(policy.mode), host.display(policy.workspace), printable(policy.profile),
+                     policy.profile_from_command ? " (picked by the command's name)" : "");
 }
 
 }  // namespace
@@ -56,17 +56,17 @@ std::string banner_text(const Policy& policy, const HostEnv& host, const Guarant
     return fmt::format("cordon: {}: {} ({}): this is not a sandbox, and the command can do all that you can\n",
                        styled("warning", Style::yellow, STDERR_FILENO),
                        policy.tier == Tier::direct ? "danger_full_access" : "the worktree tier",
-                       printable(policy.settings.tier ? policy.settings.tier->origin : policy.mode_origin));
+                       printable(policy.tier_origin.value_or(policy.mode_origin).text()));
   }
   std::string text = headline(policy, host) + labelled_row("writes", writes_summary(policy, host));
   Strings reads;
   for (const Grant& grant : policy.files.grants) {
-    if (grant.access == Access::read && grant.origin.starts_with("--")) reads.push_back(host.display(grant.path));
+    if (grant.access == Access::read && grant.origin.is_flag()) reads.push_back(host.display(grant.path));
   }
   if (!reads.empty()) text += labelled_row("reads", shortened(std::move(reads)));
   text += labelled_row("network", printable(network_summary(policy.network)));
   Strings tools;
-  for (const auto& entry : policy.settings.broker.tools) tools.push_back(printable(entry.first));
+  for (const auto& entry : policy.commands.tools) tools.push_back(printable(entry.first));
   if (!tools.empty()) text += labelled_row("tools", shortened(std::move(tools)));
   text += losses(guarantees);
   for (const std::string& notice : policy.notices) text += labelled_row("note", printable(notice));
@@ -83,8 +83,8 @@ std::string policy_text(const Policy& policy, const HostEnv& host, const HostAbi
   text += labelled_row("enforces", join(guarantee_names(guarantees, Standing::enforced), ", "));
   if (!policy.withheld_variables.empty())
     text += labelled_row("withholds", printable(join(policy.withheld_variables, ", ")));
-  const auto rule = [&](std::string_view kind, const std::string& path, const std::string& origin) {
-    text += labelled_row(kind, fmt::format("{:<48} {}", host.display(path), printable(origin)));
+  const auto rule = [&](std::string_view kind, const std::string& path, const Origin& origin) {
+    text += labelled_row(kind, fmt::format("{:<48} {}", host.display(path), printable(origin.text())));
   };
   text += "\n";
   for (const Grant& grant : policy.files.grants) rule(access_name(grant.access), grant.path, grant.origin);

@@ -36,7 +36,7 @@ std::string shortened(const std::string& text) {
 std::vector<CountedDenial> fold(const std::vector<CountedDenial>& denials, const HostEnv& host) {
   const auto key_of = [](const CountedDenial& entry) {
     const Denial& denial = entry.denial;
-    return fmt::format("{} {} {} {}", entry.sandbox, denial.operation, denial.verdict.reason,
+    return fmt::format("{} {} {} {}", entry.sandbox, denial.operation.name(), denial.verdict.reason,
                        parent_path(denial.target));
   };
   std::map<std::string, std::size_t> sizes;
@@ -48,9 +48,8 @@ std::vector<CountedDenial> fold(const std::vector<CountedDenial>& denials, const
     const std::string directory(parent_path(denial.target));
     if (size == 0) continue;
     if (size >= kFoldFrom && denial.target.starts_with('/') && !is_within(host.home, directory)) {
-      if (denial.verdict.rule == "not-granted" && !denial.verdict.fix.empty()) {
-        denial.verdict.fix =
-            (denial.verdict.fix.starts_with("--read") ? "--read " : "--allow ") + shell_word(directory);
+      if (denial.verdict.rule == Rule::not_granted && denial.verdict.fix) {
+        denial.verdict.fix = {denial.verdict.fix.grants_reading() ? Fix::read : Fix::allow, directory};
       }
       denial.target = fmt::format("{}/... ({} paths)", directory, std::exchange(size, 0));
       entry.count = 1;
@@ -66,10 +65,10 @@ std::string denial_lines(const std::vector<CountedDenial>& denials, const Policy
     const auto& [denial, count, sandbox] = denials[i];
     const Verdict& verdict = denial.verdict;
     text +=
-        fmt::format("  {:<8} {}{}{}: {}{}\n", printable(denial.operation), host.display(shortened(denial.target)),
-                    count > 1 ? fmt::format(" ({} times)", count) : "",
+        fmt::format("  {:<8} {}{}{}: {}{}\n", printable(denial.operation.name()),
+                    host.display(shortened(denial.target)), count > 1 ? fmt::format(" ({} times)", count) : "",
                     sandbox == kSessionCaller ? "" : ", by " + printable(sandbox), printable(shortened(verdict.reason)),
-                    verdict.origin.empty() ? "" : " (" + printable(verdict.origin) + ")");
+                    verdict.origin.text().empty() ? "" : " (" + printable(verdict.origin.text()) + ")");
     for (const std::string& help : advice_for(denials[i], policy, host)) {
       // Part of a flag would grant some other path.
       if (help.size() <= kLongestAdvice) text += "           " + styled(help, Style::dim, STDERR_FILENO) + "\n";
@@ -123,7 +122,7 @@ std::vector<CountedDenial> unreadable_arguments(const Policy& policy, const Host
     const auto is_it = [&](const CountedDenial& entry) { return entry.denial.target == path; };
     if (std::ranges::any_of(outcome.findings.denials, is_it)) continue;
     Verdict verdict = file_verdict(policy.files, path, Access::read);
-    if (!verdict.allowed) found.push_back({{"read", path, std::move(verdict)}, 1, policy.name});
+    if (!verdict.allowed) found.push_back({{Operation::read, path, std::move(verdict)}, 1, policy.name});
   }
   return found;
 }

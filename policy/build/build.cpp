@@ -1,4 +1,4 @@
-#include "policy/rules/policy.h"
+#include "policy/build/build.h"
 
 #include <algorithm>
 
@@ -9,6 +9,8 @@
 #include "base/path.h"
 #include "base/random.h"
 #include "policy/build/file_rules.h"
+#include "policy/build/git_layout.h"
+#include "policy/build/network_rules.h"
 #include "policy/build/toolchains.h"
 #include "policy/build/tools.h"
 #include "policy/profile/profile.h"
@@ -25,17 +27,17 @@ std::uint64_t path_hash(std::string_view path) {
   return hash;
 }
 
-Strings shim_names(const Settings& settings) {
-  Strings names = brokered_names(settings.broker);
+Strings shim_names(const Policy& policy) {
+  Strings names = brokered_names(policy.commands);
   for (const std::string& name : names) {
     if (name.empty() || contains(name, "/") || name.starts_with('.') || name == "cordon" || name == kSessionCaller) {
       throw Error("bad-command-name", shell_word(name) + " cannot be brokered or blocked",
                   "give a program's bare name, such as git");
     }
   }
-  if (!settings.open_urls.allow_origins.empty() || settings.open_urls.allow_localhost) names.emplace_back("xdg-open");
+  if (!policy.open_urls.allow_origins.empty() || policy.open_urls.allow_localhost) names.emplace_back("xdg-open");
   // So that an agent can run `cordon why`, wherever cordon is installed.
-  if (!names.empty() || settings.profile != "default") names.emplace_back("cordon");
+  if (!names.empty() || policy.profile != "default") names.emplace_back("cordon");
   return names;
 }
 
@@ -45,20 +47,20 @@ std::string find_executable(const Policy& policy, const HostEnv& host) {
   return find_command(policy.argv[0], host.get("PATH"), policy.cwd);
 }
 
-void name_directories(Policy& policy, const HostEnv& host) {
+void name_directories(Policy& policy, const Settings& settings, const HostEnv& host) {
   if (policy.mode == Mode::workspace_write) policy.cache_dir = workspace_cache_dir(host, policy.workspace);
-  if (policy.mode == Mode::workspace_write || policy.settings.scratch) {
+  if (policy.mode == Mode::workspace_write || settings.scratch) {
     const std::string base = host.get("TMPDIR");
     policy.tmpdir = join_path(canonical_path(base.starts_with('/') && is_directory(base) ? base : "/tmp"),
                               "cordon-" + random_hex(5));
   }
 }
 
-void build_environment(Policy& policy, const HostEnv& host) {
-  FilteredEnvironment filtered = filter_environment(host.variables, policy.settings.environment, policy.network);
+void build_environment(Policy& policy, const Settings& settings, const HostEnv& host) {
+  FilteredEnvironment filtered = filter_environment(host.variables, settings.environment, policy.network);
   policy.withheld_variables = std::move(filtered.withheld);
   Environment& environment = policy.environment = std::move(filtered.passed);
-  const Strings& forwarded = policy.settings.environment.forward;
+  const Strings& forwarded = settings.environment.forward;
   Environment own = policy.cache_dir.empty() ? Environment{} : cache_variables(policy.cache_dir);
   if (!policy.tmpdir.empty()) own["TMPDIR"] = policy.tmpdir;
   if (policy.mode == Mode::read_only) own["GIT_OPTIONAL_LOCKS"] = "0";  // or `git status` tries to write the index
@@ -71,24 +73,23 @@ void build_environment(Policy& policy, const HostEnv& host) {
     if (name.starts_with("npm_")) environment.erase(to_upper(name));  // npm reads either case
     environment[name] = value;
   }
-  for (const auto& [name, value] : policy.settings.environment.set) {
+  for (const auto& [name, value] : settings.environment.set) {
     environment[name] = expand_variables(value, host, policy.workspace, policy.tmpdir).value_or(value);
   }
   if (!policy.shims.empty()) {
     environment["PATH"] =
         policy.shim_dir() + ":" + (environment.contains("PATH") ? environment["PATH"] : "/usr/bin:/bin");
   }
-  if (!policy.settings.broker.tools.empty() && !policy.shims.empty())
+  if (!settings.broker.tools.empty() && !policy.shims.empty())
     environment.emplace("BASH_ENV", join_path(policy.public_dir(), kBashStartFile));
   environment["CORDON_SANDBOX"] = mode_name(policy.mode);
   if (policy.cwd != host.cwd) environment["PWD"] = policy.cwd;
 }
 
-void build_files(Policy& policy, const HostEnv& host) {
-  const Settings& settings = policy.settings;
+void build_files(Policy& policy, const Settings& settings, const HostEnv& host) {
   policy.files.read_only = policy.mode == Mode::read_only;
   FileRuleBuilder rules(policy, host);
-  rules.grant_devices();
+  rules.grant_devices(settings.allow_gpu);
   rules.grant_workspace(settings.workdir_access);
   if (!policy.files.read_only && !settings.private_tmp) rules.grant_shared_temp();
   if (!policy.tmpdir.empty()) rules.grant_own_directory(policy.tmpdir, Access::readwrite, "TMPDIR");
@@ -97,7 +98,7 @@ void build_files(Policy& policy, const HostEnv& host) {
   if (policy.network.needs_proxy() || !policy.shims.empty()) {
     rules.grant_own_directory(policy.public_dir(), Access::read, "cordon's shims");
   }
-  rules.grant_settings(settings.filesystem.grants);
+  rules.grant_settings(settings.filesystem.grants, settings.filesystem.create_directories);
   rules.grant_sockets(settings.filesystem.unix_sockets);
 
   rules.grant_support(path_toolchains(host, rules.writable()), "a toolchain on PATH");
@@ -116,11 +117,14 @@ void build_files(Policy& policy, const HostEnv& host) {
     }
   }
   rules.restrict_and_finish(settings.filesystem);
+  for (const std::string& quiet : settings.filesystem.quiet) {
+    if (const auto path = expand_variables(quiet, host, policy.workspace, policy.tmpdir))
+      policy.files.quiet.push_back(lexical_path(join_path(policy.workspace, *path)));
+  }
 }
 
 // Some rules can only be kept if the supervisor sees every open.
-void settle_watch(Policy& policy) {
-  const Settings& settings = policy.settings;
+void settle_watch(Policy& policy, const Settings& settings) {
   const auto needs_traps = [&](const char* feature) {
     if (policy.watch != Watch::none) return;
     throw Error("watch-conflict", std::string(feature) + " cannot work under --watch none", "leave out one of the two");
@@ -137,14 +141,51 @@ void settle_watch(Policy& policy) {
   }
 }
 
-}  // namespace
-
-bool Policy::confined() const {
-  return mode != Mode::danger_full_access && (tier == Tier::sandbox || tier == Tier::container);
+void add_routes(const auto& rules, std::optional<Decision> fallback, std::vector<ApprovalRoute>& routes) {
+  if (fallback == Decision::approve) routes.emplace_back();
+  for (const auto& rule : rules) {
+    if (rule.decision == Decision::approve) routes.push_back(rule.approval);
+  }
 }
 
-bool Policy::may_write(const std::string& path) const {
-  return decide_file(files, path, Access::write).grant != nullptr;
+void add_routes(const EndpointPolicy& endpoints, std::vector<ApprovalRoute>& routes) {
+  add_routes(endpoints.rules, endpoints.fallback, routes);
+}
+
+void add_routes(const ToolEdgeSettings& edge, std::vector<ApprovalRoute>& routes) {
+  add_routes(edge.invocations.rules, edge.invocations.fallback, routes);
+  for (const ToolCredentialUse& use : edge.sandbox.credentials) add_routes(use.endpoints, routes);
+}
+
+}  // namespace
+
+Tier resolve_tier(const Settings& settings) {
+  const bool unconfined = settings.mode && parse_mode(*settings.mode) == Mode::danger_full_access;
+  const Tier implied = unconfined ? Tier::direct : Tier::sandbox;
+  const Tier tier = settings.tier ? parse_tier(settings.tier->value) : implied;
+  if (settings.mode && settings.tier && tier_info(tier).isolates_rights == unconfined) {
+    throw Error("isolation-conflict",
+                fmt::format("the tier {} ({}) {}, which contradicts the mode {} ({})", tier_name(tier),
+                            settings.tier->origin.text(), unconfined ? "confines" : "confines nothing",
+                            settings.mode->value, settings.mode->origin.text()),
+                unconfined
+                    ? "for a confined run give --mode workspace_write; for an unconfined one, --tier direct"
+                    : "for a confined run give --tier sandbox; for an unconfined one, --mode danger_full_access");
+  }
+  return settings.worktree ? std::max(tier, Tier::worktree) : tier;
+}
+
+ApprovalRules approval_rules(const Settings& settings) {
+  ApprovalRules rules = settings.approvals;
+  std::vector<ApprovalRoute>& routes = rules.routes;
+  if (rules.capability_elevation) routes.emplace_back();
+  for (const auto& [name, credential] : settings.network.custom_credentials) add_routes(credential.endpoints, routes);
+  for (const auto& [name, credential] : settings.broker.credentials) add_routes(credential.route.endpoints, routes);
+  for (const auto& [name, tool] : settings.broker.tools) {
+    if (tool.sandbox) add_routes(*tool.sandbox, routes);
+    for (const auto& [caller, edge] : tool.from) add_routes(edge, routes);
+  }
+  return rules;
 }
 
 std::string resolve_workspace(const Settings& settings, const HostEnv& host) {
@@ -165,25 +206,34 @@ std::string workspace_cache_dir(const HostEnv& host, const std::string& workspac
   return fmt::format("{}/{:016x}/cache", workspace_caches_dir(host), path_hash(workspace));
 }
 
-Policy build_policy(Settings settings, const HostEnv& host, const Strings& argv) {
-  Policy policy{.settings = std::move(settings)};
-  const Settings& asked = policy.settings;
-  policy.notices = asked.notices;
+Policy build_policy(const Settings& asked, const HostEnv& host, const Strings& argv) {
+  Policy policy{.profile = asked.profile,
+                .profile_from_command = asked.profile_from_command,
+                .notices = asked.notices,
+                .worktree = asked.worktree,
+                .waivers = parse_waivers(asked.waive),
+                .commands = command_rules(asked.broker),
+                .approvals = approval_rules(asked),
+                .rollback = asked.rollback,
+                .open_urls = asked.open_urls,
+                .secrets = asked.environment.secrets,
+                .keep_processes = asked.keep_processes};
   if (asked.mode) {
     policy.mode = parse_mode(*asked.mode);
     policy.mode_origin = asked.mode->origin;
   }
   policy.tier = resolve_tier(asked);
+  if (asked.tier && parse_tier(asked.tier->value) == policy.tier) policy.tier_origin = asked.tier->origin;
   if (!asked.mode && !policy.confined()) {
     policy.mode = Mode::danger_full_access;
-    policy.mode_origin = "the tier";
+    policy.mode_origin = Origin::own("the tier");
   }
   if (asked.watch) policy.watch = parse_watch(*asked.watch);
   policy.workspace = resolve_workspace(asked, host);
   policy.cwd = is_within(host.cwd, policy.workspace) ? host.cwd : policy.workspace;
   policy.argv = argv;
   if (policy.tier == Tier::sandbox) {
-    if (asked.supervised) policy.shims = shim_names(asked);
+    if (asked.supervised) policy.shims = shim_names(policy);
     policy.run_dir = host.cache_dir() + "/run/" + random_hex(5);
   }
   if (!argv.empty() && policy.tier != Tier::container) policy.executable = find_executable(policy, host);
@@ -204,10 +254,10 @@ Policy build_policy(Settings settings, const HostEnv& host, const Strings& argv)
   policy.repository = find_repository(policy.workspace);
   policy.network = resolve_network(asked.network, host, asked.approvals.capability_elevation);
   withhold_tool_credentials(asked, host, policy.workspace, policy.network);
-  name_directories(policy, host);
-  build_environment(policy, host);
-  build_files(policy, host);
-  settle_watch(policy);
+  name_directories(policy, asked, host);
+  build_environment(policy, asked, host);
+  build_files(policy, asked, host);
+  settle_watch(policy, asked);
   return policy;
 }
 

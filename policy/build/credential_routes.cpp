@@ -1,4 +1,4 @@
-#include "policy/rules/credential_route.h"
+#include "policy/build/credential_routes.h"
 
 #include <algorithm>
 #include <array>
@@ -70,17 +70,6 @@ std::string or_else(const std::string& value, const std::string& fallback) {
   return value.empty() ? fallback : value;
 }
 
-std::string host_path(std::string_view path, const HostEnv& host) {
-  for (const std::string_view home : {"~/", "$HOME/", "${HOME}/"}) {
-    if (path.starts_with(home)) return canonical_path(join_path(host.home, path.substr(home.size())));
-  }
-  if (path.starts_with("$XDG_") && contains(path, "/")) {
-    const std::size_t slash = path.find('/');
-    return canonical_path(host.xdg(path.substr(1, slash - 1)).append(path.substr(slash)));
-  }
-  return canonical_path(join_path(host.cwd, path));
-}
-
 // A service, built in or custom, before its values are checked.
 struct Service {
   std::string name;
@@ -122,7 +111,7 @@ Service custom_service(const std::string& name, const CredentialSetting& setting
     service.has_key = !host.get(service.key_variables[0]).empty();
     service.setting.env_var = or_else(setting.env_var, service.key_variables[0]);
   }
-  if (key.starts_with(kFileScheme)) service.has_key = exists(credential_file(key, host));
+  if (key.starts_with(kFileScheme)) service.has_key = exists(host.locate(key.substr(kFileScheme.size())));
   service.setting.env_var = or_else(service.setting.env_var, variable_for(name, "_API_KEY"));
   service.key_variables.push_back(service.setting.env_var);
   return service;
@@ -135,7 +124,7 @@ Service find_service(const Sourced& use, const NetworkSettings& settings, const 
   if (auto service = built_in_service(use.value, host)) return *service;
   Strings known = credential_service_names();
   for (const auto& entry : settings.custom_credentials) known.push_back(entry.first);
-  throw Error("unknown-credential", "no credential service is called " + use.value + " (" + use.origin + ")",
+  throw Error("unknown-credential", "no credential service is called " + use.value + " (" + use.origin.text() + ")",
               "use one of " + join(known, ", ") + ", or define it under network.custom_credentials in a profile");
 }
 
@@ -181,7 +170,7 @@ void set_injection(CredentialRoute& route, const CredentialSetting& setting) {
   }
 }
 
-CredentialRoute make_route(const Service& service, const std::string& origin, const HostEnv& host) {
+CredentialRoute make_route(const Service& service, const Origin& origin, const HostEnv& host) {
   const CredentialSetting& setting = service.setting;
   if (!is_word(service.name, "-_.")) refuse(service.name, "not a usable name", "use letters, digits, - and _");
   if (setting.credential_key.empty()) refuse(service.name, "credential_key is missing", "set it, like env://API_KEY");
@@ -190,7 +179,7 @@ CredentialRoute make_route(const Service& service, const std::string& origin, co
                         .key = setting.credential_key,
                         .phantom_variables = {setting.env_var},
                         .base_url_variable = or_else(setting.base_url_env_var, variable_for(service.name, "_BASE_URL")),
-                        .tls_ca = setting.tls_ca.empty() ? "" : host_path(setting.tls_ca, host),
+                        .tls_ca = setting.tls_ca.empty() ? "" : host.locate(setting.tls_ca),
                         .endpoints = setting.endpoints,
                         .origin = origin};
   if (!is_word(setting.env_var, "_") || !is_word(route.base_url_variable, "_")) {
@@ -205,7 +194,7 @@ CredentialRoute make_route(const Service& service, const std::string& origin, co
   return route;
 }
 
-void add_routes(const Service& service, const std::string& origin, const HostEnv& host,
+void add_routes(const Service& service, const Origin& origin, const HostEnv& host,
                 std::vector<CredentialRoute>& routes) {
   CredentialRoute route = make_route(service, origin, host);
   routes.push_back(route);
@@ -226,7 +215,7 @@ void add_endpoint(const Sourced& entry, const Strings& keyless, std::vector<Cred
   const std::size_t second = first == std::string::npos ? first : text.find(':', first + 1);
   const std::string method = second == std::string::npos ? "" : text.substr(first + 1, second - first - 1);
   if ((method != "*" && !is_word(method, "-")) || !text.substr(second + 1).starts_with('/')) {
-    throw Error("bad-endpoint", text + " (" + entry.origin + ") is not SERVICE:METHOD:PATH",
+    throw Error("bad-endpoint", text + " (" + entry.origin.text() + ") is not SERVICE:METHOD:PATH",
                 "write it like 'github:GET:/repos/*/*/issues/**'");
   }
   const std::string service = text.substr(0, first);
@@ -237,16 +226,12 @@ void add_endpoint(const Sourced& entry, const Strings& keyless, std::vector<Cred
     known = true;
   }
   if (!known) {
-    throw Error("bad-endpoint", text + " (" + entry.origin + ") names a credential that is not in use",
+    throw Error("bad-endpoint", text + " (" + entry.origin.text() + ") names a credential that is not in use",
                 "add --credential " + shell_word(service));
   }
 }
 
 }  // namespace
-
-std::string CredentialRoute::base_path() const {
-  return upstream.target.substr(0, upstream.target.find_last_not_of('/') + 1);
-}
 
 ResolvedCredentials resolve_credentials(const NetworkSettings& settings, const HostEnv& host, bool network_off) {
   ResolvedCredentials result;
@@ -264,7 +249,7 @@ ResolvedCredentials resolve_credentials(const NetworkSettings& settings, const H
     }
     std::ranges::copy(service.key_variables, std::back_inserter(result.secret_variables));
     const std::string& key = service.setting.credential_key;
-    if (key.starts_with(kFileScheme)) result.secret_files.push_back(credential_file(key, host));
+    if (key.starts_with(kFileScheme)) result.secret_files.push_back(host.locate(key.substr(kFileScheme.size())));
     if (!network_off) add_routes(service, use.origin, host, result.routes);
   };
   for (const Sourced& use : settings.credentials) add(use, false);
@@ -272,10 +257,6 @@ ResolvedCredentials resolve_credentials(const NetworkSettings& settings, const H
   if (network_off) return result;
   for (const Sourced& entry : settings.allow_endpoints) add_endpoint(entry, keyless, result.routes);
   return result;
-}
-
-std::string credential_file(const std::string& key, const HostEnv& host) {
-  return host_path(std::string_view(key).substr(kFileScheme.size()), host);
 }
 
 Strings credential_service_names() {

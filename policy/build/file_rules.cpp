@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/wildcard.h"
+#include "policy/build/git_layout.h"
 #include "policy/profile/profile.h"
 
 namespace cordon {
@@ -49,8 +50,8 @@ CanonicalPath trace_remembering(std::string_view path, std::map<std::string, Can
   return read_link(traced.path) ? trace_path(path) : traced;
 }
 
-Restriction rule_of(bool hides, std::string origin, Lifting lifting = Lifting::by_bypass) {
-  return {.pattern = PathPattern("/"), .hides = hides, .origin = std::move(origin), .lifting = lifting};
+Restriction rule_of(bool hides, std::string purpose, Lifting lifting = Lifting::by_bypass) {
+  return {.pattern = PathPattern("/"), .hides = hides, .origin = Origin::own(std::move(purpose)), .lifting = lifting};
 }
 
 }  // namespace
@@ -80,23 +81,24 @@ void FileRuleBuilder::add_grant(Grant grant) {
   files_.grants.push_back(std::move(grant));
 }
 
-void FileRuleBuilder::grant_devices() {
-  for (const char* device : kDevices) add_grant({device, Access::readwrite, GrantKind::device, "devices"});
-  add_grant({"/proc", Access::read, GrantKind::tree, "system"});
+void FileRuleBuilder::grant_devices(bool gpu) {
+  for (const char* device : kDevices) add_grant({device, Access::readwrite, GrantKind::device, Origin::own("devices")});
+  add_grant({"/proc", Access::read, GrantKind::tree, Origin::own("system")});
   // Nothing tells the sandbox's own terminals from the user's others when opens are not trapped.
-  if (policy_.watch == Watch::none) add_grant({"/dev/pts", Access::readwrite, GrantKind::device, "--watch none"});
-  if (!policy_.settings.allow_gpu) return;
+  if (policy_.watch == Watch::none)
+    add_grant({"/dev/pts", Access::readwrite, GrantKind::device, Origin::flag("--watch none")});
+  if (!gpu) return;
   for (const std::string& name : list_directory("/dev")) {
     if (std::ranges::any_of(kGpuDevices, [&](const char* pattern) { return wildcard_match(pattern, name); })) {
-      add_grant({"/dev/" + name, Access::readwrite, GrantKind::device, "--allow-gpu"});
+      add_grant({"/dev/" + name, Access::readwrite, GrantKind::device, Origin::flag("--allow-gpu")});
     }
   }
-  add_grant({"/sys", Access::read, GrantKind::tree, "--allow-gpu"});
+  add_grant({"/sys", Access::read, GrantKind::tree, Origin::flag("--allow-gpu")});
 }
 
 void FileRuleBuilder::grant_workspace(Access access) {
   if (files_.read_only) access = without_write(access);
-  add_grant({policy_.workspace, access, GrantKind::tree, "the workspace"});
+  add_grant({policy_.workspace, access, GrantKind::tree, Origin::own("the workspace")});
   const std::optional<GitLayout>& repository = policy_.repository;
   if (!repository || !includes(access, Access::read) || is_within(host_.home, repository->toplevel)) return;
   if (!repository->confirmed) {
@@ -106,9 +108,9 @@ void FileRuleBuilder::grant_workspace(Access access) {
                               shell_word(repository->common_dir));
     return;
   }
-  add_grant({repository->toplevel, Access::read, GrantKind::tree, "the workspace's repository"});
+  add_grant({repository->toplevel, Access::read, GrantKind::tree, Origin::own("the workspace's repository")});
   if (!is_within(repository->common_dir, policy_.workspace)) {
-    add_grant({repository->common_dir, access, GrantKind::tree, "the workspace's repository"});
+    add_grant({repository->common_dir, access, GrantKind::tree, Origin::own("the workspace's repository")});
   }
 }
 
@@ -117,42 +119,43 @@ void FileRuleBuilder::grant_shared_temp() {
   for (const char* name : kSharedTemp) {
     const std::string path = canonical_path(name);
     if (is_directory(path) && std::ranges::none_of(own, [&](const std::string& dir) { return is_within(dir, path); })) {
-      add_grant({path, Access::readwrite, GrantKind::scratch, "temp directories"});
+      add_grant({path, Access::readwrite, GrantKind::scratch, Origin::own("temp directories")});
     }
   }
 }
 
-void FileRuleBuilder::grant_own_directory(const std::string& path, Access access, const std::string& origin) {
-  add_grant({.path = path, .access = access, .kind = GrantKind::scratch, .origin = origin, .create = true});
+void FileRuleBuilder::grant_own_directory(const std::string& path, Access access, const std::string& purpose) {
+  add_grant(
+      {.path = path, .access = access, .kind = GrantKind::scratch, .origin = Origin::own(purpose), .create = true});
 }
 
-std::optional<Grant> FileRuleBuilder::resolve_grant(const GrantSetting& setting, const std::string& path) {
+std::optional<Grant> FileRuleBuilder::resolve_grant(const GrantSetting& setting, const std::string& path,
+                                                    const Strings& to_create) {
   const bool writes = includes(setting.access, Access::write);
   if (writes && files_.read_only && setting.from_flag) {
-    throw Error("mode-conflict", setting.origin + " grants writing, but the mode is read_only",
+    throw Error("mode-conflict", setting.origin.text() + " grants writing, but the mode is read_only",
                 "use --read, or --mode workspace_write");
   }
   const auto status = status_of(path);
   const int error = errno;
-  const bool created = !files_.read_only && writes &&
-                       std::ranges::count(policy_.settings.filesystem.create_directories, setting.path) > 0;
+  const bool created = !files_.read_only && writes && std::ranges::count(to_create, setting.path) > 0;
   const bool may_appear =
       setting.may_appear || (setting.single_file && writes && is_directory(std::string(parent_path(path))));
   if (!status && (error != ENOENT || !(created || may_appear))) {
     if (!setting.from_flag) return std::nullopt;
-    throw Error("path-not-found", setting.origin + " " + path + ": " + errno_text(error),
+    throw Error("path-not-found", setting.origin.text() + " " + path + ": " + errno_text(error),
                 "check the path, or create it first");
   }
   if (status && S_ISDIR(status->st_mode) && setting.single_file) {
     if (!setting.from_flag) return std::nullopt;
-    throw Error("not-a-file", setting.origin + " " + path + " is a directory", "use --allow, --read or --write");
+    throw Error("not-a-file", setting.origin.text() + " " + path + " is a directory", "use --allow, --read or --write");
   }
   Grant grant{.path = path, .kind = kind_of(status, setting.single_file), .origin = setting.origin, .create = created};
   grant.access = files_.read_only ? without_write(setting.access) : setting.access;
   return grant;
 }
 
-void FileRuleBuilder::grant_settings(const std::vector<GrantSetting>& settings) {
+void FileRuleBuilder::grant_settings(const std::vector<GrantSetting>& settings, const Strings& to_create) {
   struct Linked {
     Grant grant;
     Strings links;
@@ -160,7 +163,7 @@ void FileRuleBuilder::grant_settings(const std::vector<GrantSetting>& settings) 
   std::vector<Linked> linked;
   for (const GrantSetting& setting : settings) {
     const auto path = absolute(setting.path, setting.from_flag);
-    std::optional<Grant> grant = path ? resolve_grant(setting, *path) : std::nullopt;
+    std::optional<Grant> grant = path ? resolve_grant(setting, *path, to_create) : std::nullopt;
     if (!grant) continue;
     CanonicalPath traced = trace_remembering(grant->path, traced_directories_);
     grant->path = std::move(traced.path);
@@ -177,8 +180,8 @@ void FileRuleBuilder::grant_settings(const std::vector<GrantSetting>& settings) 
       add_grant(std::move(grant));
     } else if (decide_file(files_, grant.path, grant.access == Access::read ? Access::read : Access::write).grant ==
                nullptr) {
-      policy_.notices.push_back(grant.path + " is not granted: " + grant.origin + " reaches it through " + *planted +
-                                ", a symlink that the sandbox can change");
+      policy_.notices.push_back(grant.path + " is not granted: " + grant.origin.text() + " reaches it through " +
+                                *planted + ", a symlink that the sandbox can change");
     }
   }
 }
@@ -198,18 +201,18 @@ void FileRuleBuilder::grant_sockets(const std::vector<SocketSetting>& settings) 
   }
 }
 
-void FileRuleBuilder::grant_support(const Strings& paths, const std::string& origin) {
+void FileRuleBuilder::grant_support(const Strings& paths, const std::string& purpose) {
   for (const std::string& path : paths) {
     const auto status = status_of(path);
     if (!status) continue;
     const CanonicalPath traced = trace_remembering(path, traced_directories_);
     if (std::ranges::any_of(traced.links, writable()) || is_within(host_.home, traced.path)) continue;
     if (decide_file(files_, traced.path, Access::read).grant != nullptr) continue;
-    files_.grants.push_back({traced.path, Access::read, kind_of(status, false), origin});
+    files_.grants.push_back({traced.path, Access::read, kind_of(status, false), Origin::own(purpose)});
   }
 }
 
-void FileRuleBuilder::grant_execution_only_of(const Strings& programs, const std::string& origin) {
+void FileRuleBuilder::grant_execution_only_of(const Strings& programs, const Origin& origin) {
   for (Grant& grant : files_.grants) grant.executable = false;
   for (const std::string& program : programs) {
     const auto status = status_of(program);
@@ -259,11 +262,11 @@ void FileRuleBuilder::restrict(const RestrictionSetting& setting, bool hides) {
       absolute((glob && !contains(setting.pattern, "/") ? "**/" : "") + setting.pattern, setting.from_flag);
   if (!path) {
     if (!setting.built_in)
-      policy_.notices.push_back(setting.pattern + " (" + setting.origin + ") names an unset variable");
+      policy_.notices.push_back(setting.pattern + " (" + setting.origin.text() + ") names an unset variable");
     return;
   }
-  const Restriction rule =
-      rule_of(hides, setting.origin, setting.built_in ? Lifting::by_bypass : Lifting::by_its_author);
+  const Restriction rule{PathPattern("/"), hides, setting.origin,
+                         setting.built_in ? Lifting::by_bypass : Lifting::by_its_author};
   if (glob) restrict_glob(*path, rule);
   if (!glob || exists(*path)) restrict(*path, rule);
 }
@@ -326,8 +329,8 @@ void FileRuleBuilder::bypass(const std::string& path) {
 void FileRuleBuilder::drop_hidden_grants() {
   std::erase_if(files_.grants, [&](const Grant& grant) {
     const Restriction* rule = find_restriction(files_.restrictions, grant.path, Reach::covered, true);
-    if (rule != nullptr && (grant.origin.starts_with("--") || grant.path == policy_.workspace)) {
-      throw Error("path-hidden", grant.path + " (" + grant.origin + ") is hidden by " + rule->origin,
+    if (rule != nullptr && (grant.origin.is_flag() || grant.path == policy_.workspace)) {
+      throw Error("path-hidden", grant.path + " (" + grant.origin.text() + ") is hidden by " + rule->origin.text(),
                   rule->lifting == Lifting::by_bypass
                       ? "if the command really must have it, add --bypass-protection " + shell_word(grant.path)
                       : "choose another path");
@@ -336,7 +339,8 @@ void FileRuleBuilder::drop_hidden_grants() {
   });
 }
 
-void FileRuleBuilder::restrict_and_finish(const FilesystemSettings& settings, const std::string& trusted_origin) {
+void FileRuleBuilder::restrict_and_finish(const FilesystemSettings& settings,
+                                          const std::optional<Origin>& trusted_origin) {
   for (const RestrictionSetting& setting : settings.protect) restrict(setting, false);
   for (const RestrictionSetting& setting : settings.hide) restrict(setting, true);
   restrict_own_files();
@@ -354,7 +358,7 @@ void FileRuleBuilder::restrict_and_finish(const FilesystemSettings& settings, co
   // The stricter rule for a path must be found first, and a git config's is the laxest.
   std::ranges::stable_partition(files_.restrictions, [](const Restriction& rule) { return !rule.git_config; });
   drop_hidden_grants();
-  finish_file_policy(files_, policy_.settings.rollback.enabled);
+  finish_file_policy(files_, policy_.rollback.enabled);
 }
 
 }  // namespace cordon

@@ -4,17 +4,10 @@
 #include <string>
 
 #include "base/host_env.h"
+#include "policy/rules/policy.h"
 
 // Finds out, without running git, where a repository keeps its parts.
 namespace cordon {
-
-struct GitLayout {
-  std::string toplevel;
-  std::string git_dir;
-  std::string common_dir;
-  // The git directory names this work tree as its own. A `.git` file alone proves nothing: a sandbox may have left it.
-  bool confirmed = false;
-};
 
 std::optional<GitLayout> find_repository(const std::string& directory);
 

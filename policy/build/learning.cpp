@@ -26,16 +26,14 @@ class Learner {
   Learner(const Policy& policy, const HostEnv& host) : policy_(policy), host_(host) {}
 
   void add(const Denial& denial) {
-    const std::string& fix = denial.verdict.fix;
-    const std::string flag = fix.substr(0, fix.find(' '));
-    const std::string value = fix.substr(std::min(fix.size(), flag.size() + 1));
-    if (flag == "--read" || flag == "--read-file") {
+    const auto& [flag, value] = denial.verdict.fix;
+    if (denial.verdict.fix.grants_reading()) {
       add_path(denial, false);
-    } else if (flag == "--allow" || flag == "--allow-file") {
+    } else if (flag == Fix::allow || flag == Fix::allow_file) {
       add_path(denial, true);
-    } else if (flag == "--allow-domain" && HostPort::parse(value, 443)) {
+    } else if (flag == Fix::allow_domain && HostPort::parse(value, 443)) {
       proposal_.hosts.insert(value);
-    } else if (const auto port = flag == "--open-port" ? parse_port(value) : std::nullopt) {
+    } else if (const auto port = flag == Fix::open_port ? parse_port(value) : std::nullopt) {
       proposal_.open_ports.insert(*port);
     } else {
       leave_out(denial, denial.verdict.reason);
@@ -85,7 +83,7 @@ class Learner {
     const std::string path = canonical_path(denial.target);
     const std::string parent(parent_path(path));
     const auto status = status_of(path);
-    const bool makes_directory = !status && denial.operation == "mkdir";
+    const bool makes_directory = !status && denial.operation == Operation::mkdir;
     const bool special = status && !S_ISREG(status->st_mode) && !S_ISDIR(status->st_mode);
     if (!status && !writes) return;
     if (reaches_rule(path, Reach::covered, writes)) return leave_out(denial, "hidden or protected");
@@ -106,7 +104,7 @@ class Learner {
   // The system and the toolchains, which the host goes on running.
   bool is_system(const std::string& path) const {
     const Grant* grant = decide_file(policy_.files, path, Access::read).grant;
-    return is_within(path, "/sys") || (grant != nullptr && grant->origin.starts_with("group "));
+    return is_within(path, "/sys") || (grant != nullptr && grant->origin.kind == Origin::Kind::group);
   }
 
   static bool covered(std::string_view path, const std::set<std::string>& paths) {

@@ -1,11 +1,10 @@
-#include "policy/rules/network.h"
+#include "policy/build/network_rules.h"
 
 #include <algorithm>
 #include <array>
 
-#include <nlohmann/json.hpp>
-
 #include "base/error.h"
+#include "policy/build/credential_routes.h"
 
 namespace cordon {
 namespace {
@@ -36,7 +35,6 @@ constexpr std::array<HostGroup, 9> kHostGroups{{
 }};
 
 constexpr std::array kToolPrefixes{"npm_config_", "yarn_", "pip_", "cargo_", "global_agent_", "grpc_"};
-constexpr std::size_t kHostsInSummary = 3;
 
 std::optional<HostRule> parse_place(std::string_view text, bool denies) {
   if (const auto whole = HostPattern::parse(text)) return HostRule{*whole};
@@ -78,7 +76,7 @@ void add_rules(const SourcedList& entries, bool denies, std::vector<HostRule>& r
   for (const Sourced& entry : entries) {
     auto rule = parse_rule(trim(entry.value), denies);
     if (!rule) {
-      throw Error("bad-host", shell_word(entry.value) + " (" + entry.origin + ") is not a host or a URL glob",
+      throw Error("bad-host", shell_word(entry.value) + " (" + entry.origin.text() + ") is not a host or a URL glob",
                   "write example.com, '*.example.com', example.com:8443, 10.0.0.0/8 or 'https://example.com/api/**'");
     }
     rule->origin = entry.origin;
@@ -91,11 +89,12 @@ void add_profile(const Sourced& profile, NetworkPolicy& policy) {
   SourcedList hosts;
   for (const HostGroup& group : kHostGroups) {
     if (std::ranges::count(split(group.profiles, ' '), profile.value) == 0) continue;
-    for (const std::string& name : split(group.hosts, ' ')) hosts.push_back({name, "network profile " + profile.value});
+    for (const std::string& name : split(group.hosts, ' '))
+      hosts.push_back({name, {Origin::Kind::network_profile, profile.value}});
   }
   if (hosts.empty()) {
     throw Error("unknown-network-profile",
-                "no network profile is called " + profile.value + " (" + profile.origin + ")",
+                "no network profile is called " + profile.value + " (" + profile.origin.text() + ")",
                 "use one of " + join(network_profile_names(), ", "));
   }
   add_rules(hosts, false, policy.allowed);
@@ -126,7 +125,7 @@ bool parent_needs_relay(const NetworkSettings& settings, const HostEnv& host) {
     const auto url = Url::parse(host.get(name));
     return url && !url->tls && !url->userinfo.empty();
   };
-  return settings.upstream_proxy || std::ranges::any_of(std::array{"https_proxy", "HTTPS_PROXY"}, has_login);
+  return settings.upstream.proxy || std::ranges::any_of(std::array{"https_proxy", "HTTPS_PROXY"}, has_login);
 }
 
 // By NO_PROXY's custom a name covers its subdomains, and an entry that is not understood is passed over.
@@ -173,64 +172,11 @@ NetworkMode choose_mode(const NetworkSettings& settings, NetworkPolicy& policy) 
   return has_use ? NetworkMode::proxied : NetworkMode::off;
 }
 
-Strings port_texts(const std::vector<PortRange>& ranges) {
-  Strings texts;
-  for (const PortRange& range : ranges) {
-    texts.push_back(std::to_string(range.first) + (range.last == range.first ? "" : "-" + std::to_string(range.last)));
-  }
-  return texts;
-}
-
-std::string hosts_summary(const NetworkPolicy& policy) {
-  Strings items;
-  for (const std::string& profile : policy.profiles) items.push_back("the " + profile + " hosts");
-  std::size_t named = 0;
-  for (const HostRule& rule : policy.allowed) {
-    if (rule.origin.starts_with("network profile ") || ++named > kHostsInSummary) continue;
-    items.push_back(rule.text() == "*" ? "any host" : rule.text());
-  }
-  if (named > kHostsInSummary) items.push_back(std::to_string(named - kHostsInSummary) + " more");
-  if (policy.ask_for_hosts) items.emplace_back(items.empty() ? "hosts on approval" : "others on approval");
-  if (items.empty() && !policy.routes.empty()) items.emplace_back("credential routes only");
-  if (items.empty()) items.emplace_back("no host");
-  return join(items, ", ") + (policy.denied.empty() ? "" : " (" + std::to_string(policy.denied.size()) + " denied)");
-}
-
-nlohmann::ordered_json rules_json(const std::vector<HostRule>& rules) {
-  auto list = nlohmann::ordered_json::array();
-  for (const HostRule& rule : rules) list.push_back({{"host", rule.text()}, {"origin", printable(rule.origin)}});
-  return list;
-}
-
-nlohmann::ordered_json route_json(const CredentialRoute& route) {
-  constexpr std::array kDecisions{"deny", "approve", "allow"};
-  auto endpoints = nlohmann::ordered_json::array();
-  for (const EndpointRule& rule : route.endpoints.rules) {
-    endpoints.push_back({{"decision", kDecisions.at(static_cast<std::size_t>(rule.decision))},
-                         {"method", printable(rule.method)},
-                         {"path", printable(rule.path)}});
-  }
-  nlohmann::ordered_json result{{"service", route.service},
-                                {"upstream", printable(route.upstream.origin() + route.base_path())},
-                                {"source", printable(route.key)},
-                                {"endpoints", endpoints},
-                                {"origin", printable(route.origin)}};
-  if (const auto fallback = route.endpoints.fallback) {
-    result["endpoint_default"] = kDecisions.at(static_cast<std::size_t>(*fallback));
-  }
-  return result;
-}
-
 }  // namespace
 
-bool NetworkPolicy::needs_proxy() const {
-  return mode == NetworkMode::proxied ||
-         (mode == NetworkMode::open && (!routes.empty() || http_parent || https_parent));
-}
-
-void resolve_parent_proxies(const NetworkSettings& settings, const HostEnv& host, NetworkPolicy& policy) {
+void resolve_parent_proxies(const HostEnv& host, NetworkPolicy& policy) {
   policy.parent_bypass.clear();
-  for (const std::string& entry : settings.upstream_bypass) {
+  for (const std::string& entry : policy.upstream.bypass) {
     const auto pattern = HostPattern::parse(entry);
     if (!pattern) {
       throw Error("bad-host", "the upstream bypass " + shell_word(entry) + " is not a host",
@@ -238,8 +184,8 @@ void resolve_parent_proxies(const NetworkSettings& settings, const HostEnv& host
     }
     policy.parent_bypass.push_back(*pattern);
   }
-  if (settings.upstream_proxy) {
-    policy.http_parent = policy.https_parent = parse_parent(*settings.upstream_proxy, "the upstream proxy setting");
+  if (policy.upstream.proxy) {
+    policy.http_parent = policy.https_parent = parse_parent(*policy.upstream.proxy, "the upstream proxy setting");
     return;
   }
   add_no_proxy(host.get("no_proxy") + "," + host.get("NO_PROXY"), policy.parent_bypass);
@@ -255,7 +201,9 @@ NetworkPolicy resolve_network(const NetworkSettings& settings, const HostEnv& ho
                        .listen_ports = settings.listen_ports,
                        .connect_ports = settings.connect_ports,
                        .secret_files = std::move(credentials.secret_files),
-                       .routes = std::move(credentials.routes)};
+                       .routes = std::move(credentials.routes),
+                       .proxy_port = settings.proxy_port,
+                       .upstream = settings.upstream};
   withhold_key_variables(credentials.secret_variables, policy);
   add_rules(settings.deny_domains, true, policy.denied);
   if (!blocked) {
@@ -263,12 +211,13 @@ NetworkPolicy resolve_network(const NetworkSettings& settings, const HostEnv& ho
     add_rules(settings.allow_domains, false, policy.allowed);
     for (const Sourced& profile : settings.network_profiles) add_profile(profile, policy);
     for (const auto& [server, variable] : credentials.keyless_upstreams) {
-      policy.allowed.push_back({.pattern = {.host = server.host, .port = server.port}, .origin = variable});
+      policy.allowed.push_back(
+          {.pattern = {.host = server.host, .port = server.port}, .origin = {Origin::Kind::variable, variable}});
     }
     policy.mode = choose_mode(settings, policy);
   }
   if (policy.needs_proxy() || (policy.mode == NetworkMode::open && parent_needs_relay(settings, host))) {
-    resolve_parent_proxies(settings, host, policy);
+    resolve_parent_proxies(host, policy);
   }
   if (policy.needs_proxy() || policy.mode == NetworkMode::off) withhold_proxy_variables(host, policy.secret_variables);
   return policy;
@@ -283,48 +232,6 @@ Strings network_profile_names() {
   }
   std::ranges::sort(names);
   return names;
-}
-
-std::string network_summary(const NetworkPolicy& policy) {
-  Strings parts{policy.mode == NetworkMode::off    ? "off"
-                : policy.mode == NetworkMode::open ? "open"
-                                                   : hosts_summary(policy)};
-  Strings services;
-  for (const CredentialRoute& route : policy.routes) {
-    if (!route.base_url_variable.empty()) services.push_back(route.service);
-  }
-  const auto add = [&](const std::string& label, const Strings& items) {
-    if (!items.empty()) parts.push_back(label + " " + join(items, ", "));
-  };
-  add("phantom key for", services);
-  add("host port", port_texts(policy.open_ports));
-  add("listens on", port_texts(policy.listen_ports));
-  add("direct to port", port_texts(policy.connect_ports));
-  if (const auto& parent = policy.https_parent ? policy.https_parent : policy.http_parent) {
-    parts.push_back("via " + parent->server.text());
-  }
-  return printable(join(parts, "; "));
-}
-
-nlohmann::ordered_json network_json(const NetworkPolicy& policy) {
-  constexpr std::array kModes{"off", "proxied", "open"};
-  auto routes = nlohmann::ordered_json::array();
-  for (const CredentialRoute& route : policy.routes) routes.push_back(route_json(route));
-  auto parents = nlohmann::ordered_json::object();
-  if (policy.http_parent) parents["http"] = policy.http_parent->server.text();
-  if (policy.https_parent) parents["https"] = policy.https_parent->server.text();
-  Strings bypass;
-  for (const HostPattern& pattern : policy.parent_bypass) bypass.push_back(pattern.text());
-  return {{"mode", kModes.at(static_cast<std::size_t>(policy.mode))},
-          {"allow", rules_json(policy.allowed)},
-          {"deny", rules_json(policy.denied)},
-          {"ask_for_hosts", policy.ask_for_hosts},
-          {"credentials", routes},
-          {"open_ports", port_texts(policy.open_ports)},
-          {"listen_ports", port_texts(policy.listen_ports)},
-          {"connect_ports", port_texts(policy.connect_ports)},
-          {"upstream_proxy", parents},
-          {"upstream_bypass", bypass}};
 }
 
 }  // namespace cordon

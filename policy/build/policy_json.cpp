@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "policy/build/network_report.h"
+
 namespace cordon {
 namespace {
 
@@ -24,7 +26,7 @@ Json restrictions_json(const FilePolicy& files, bool hiding) {
     if (rule.hides != hiding) continue;
     Json& entry = list.emplace_back(Json::object());
     entry["path"] = text(rule.pattern.text());
-    entry["origin"] = text(rule.origin);
+    entry["origin"] = text(rule.origin.text());
     if (!rule.exceptions.empty()) entry["except"] = texts(rule.exceptions);
   }
   return list;
@@ -36,7 +38,7 @@ Json grants_json(const FilePolicy& files) {
     Json& entry = list.emplace_back(Json::object());
     entry["path"] = text(grant.path);
     entry["access"] = access_name(grant.access);
-    entry["origin"] = text(grant.origin);
+    entry["origin"] = text(grant.origin.text());
   }
   return list;
 }
@@ -48,7 +50,7 @@ Json sockets_json(const FilePolicy& files) {
     list.push_back({{"path", text(grant.path)},
                     {"scope", kScopes.at(static_cast<std::size_t>(grant.scope))},
                     {"bind", grant.bind},
-                    {"origin", text(grant.origin)}});
+                    {"origin", text(grant.origin.text())}});
   }
   return list;
 }
@@ -68,10 +70,10 @@ Strings writable_roots(const Policy& policy) {
 Json policy_json(const Policy& policy, const HostAbilities& host, const Guarantees& guarantees) {
   Json result = Json::object();
   result["mode"] = mode_name(policy.mode);
-  result["mode_source"] = text(policy.mode_origin);
+  result["mode_source"] = text(policy.mode_origin.text());
   result["tier"] = tier_name(policy.tier);
   result["confined"] = policy.confined();
-  result["profile"] = text(policy.settings.profile);
+  result["profile"] = text(policy.profile);
   result["workspace_root"] = text(policy.workspace);
   result["writable_roots"] = texts(writable_roots(policy));
   result["watch"] = watch_name(policy.watch);
@@ -85,9 +87,9 @@ Json policy_json(const Policy& policy, const HostAbilities& host, const Guarante
   result["network"] = network_json(policy.network);
   result["withheld_variables"] = texts(policy.withheld_variables);
   Json& tools = result["tools"] = Json::array();
-  for (const auto& entry : policy.settings.broker.tools) tools.push_back(text(entry.first));
-  result["capability_elevation"] = policy.settings.approvals.capability_elevation;
-  result["rollback"] = policy.settings.rollback.enabled;
+  for (const auto& entry : policy.commands.tools) tools.push_back(text(entry.first));
+  result["capability_elevation"] = policy.approvals.capability_elevation;
+  result["rollback"] = policy.rollback.enabled;
   return result;
 }
 

@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "policy/build/file_rules.h"
+#include "policy/build/git_layout.h"
+#include "policy/build/network_rules.h"
 #include "policy/build/toolchains.h"
 #include "policy/profile/profile.h"
 #include "policy/rules/commands.h"
@@ -17,8 +19,24 @@ namespace {
 // Readable, but not executable.
 constexpr std::array kBaseline{
     "/usr", "/lib", "/lib64", "/etc", "/etc/resolv.conf", "/nix/store", "/sys/devices/system/cpu"};
-constexpr std::array kUsualVariables{"LANG", "LANGUAGE", "LC_*",    "TERM",    "COLORTERM", "NO_COLOR",
-                                     "TZ",   "USER",     "LOGNAME", "COLUMNS", "LINES"};
+
+using CredentialType = ToolCredentialSetting::Type;
+
+// The policy under which `caller` runs `tool`. Null if it may not.
+const ToolEdgeSettings* find_edge(const BrokerSettings& broker, const std::string& tool, const std::string& caller) {
+  const auto found = broker.tools.find(tool);
+  if (found == broker.tools.end()) return nullptr;
+  if (caller != kSessionCaller) {
+    const auto calling = broker.tools.find(caller);
+    if (calling == broker.tools.end() || std::ranges::count(calling->second.can_use, tool) == 0) return nullptr;
+  }
+  const ToolSettings& settings = found->second;
+  const auto edge = settings.from.find(caller);
+  const ToolEdgeSettings* chosen = edge != settings.from.end() ? &edge->second
+                                   : settings.sandbox          ? &*settings.sandbox
+                                                               : nullptr;
+  return chosen == nullptr || chosen->denied ? nullptr : chosen;
+}
 
 std::optional<std::string> credential_path(const ToolCredentialSetting& credential, const HostEnv& host,
                                            const std::string& workspace) {
@@ -27,7 +45,8 @@ std::optional<std::string> credential_path(const ToolCredentialSetting& credenti
   return canonical_path(join_path(workspace, *path));
 }
 
-std::string find_tool(const std::string& name, const ToolSettings& tool, const Policy& session, const HostEnv& host) {
+std::string find_tool(const std::string& name, const ToolSettings& tool, const BrokerSettings& broker,
+                      const Policy& session, const HostEnv& host) {
   const auto expand = [&](const std::string& text) {
     return expand_variables(text, host, session.workspace, "").value_or("");
   };
@@ -36,7 +55,7 @@ std::string find_tool(const std::string& name, const ToolSettings& tool, const P
     return is_executable_file(path) ? path : "";
   }
   Strings directories;
-  for (const std::string& directory : session.settings.broker.executable_dirs) directories.push_back(expand(directory));
+  for (const std::string& directory : broker.executable_dirs) directories.push_back(expand(directory));
   directories.push_back(host.get("PATH"));
   return find_trusted_program(name, join(directories, ":"), [](const std::string&) { return false; }).value_or("");
 }
@@ -66,16 +85,21 @@ Strings expand_tokens(const Strings& paths, const Policy& session, const HostEnv
 
 class ToolPolicyBuilder {
  public:
-  ToolPolicyBuilder(const Policy& session, const HostEnv& host, const std::string& name, const std::string& caller,
-                    const ToolSandboxSettings& settings)
-      : session_(session), host_(host), caller_(caller), settings_(settings), origin_("tool " + name) {
+  ToolPolicyBuilder(const Policy& session, const Settings& asked, const HostEnv& host, const std::string& name,
+                    const std::string& caller, const ToolSandboxSettings& settings)
+      : session_(session),
+        asked_(asked),
+        host_(host),
+        caller_(caller),
+        settings_(settings),
+        origin_{Origin::Kind::tool, name} {
     policy_.name = name;
-    policy_.settings.broker = session.settings.broker;
-    policy_.settings.rollback = session.settings.rollback;
-    policy_.settings.waive = session.settings.waive;
+    policy_.commands = session.commands;
+    policy_.rollback = session.rollback;
+    policy_.waivers = session.waivers;
     policy_.mode = session.mode;
     // An agent's profile watches every open for the agent's sake, which would only slow its tools.
-    const bool watch_asked = session.settings.watch && session.settings.watch->origin == "--watch";
+    const bool watch_asked = asked.watch && asked.watch->origin.is_flag();
     policy_.watch = watch_asked ? session.watch : std::min(session.watch, Watch::writes);
     policy_.workspace = session.workspace;
     policy_.repository = session.repository;
@@ -98,46 +122,46 @@ class ToolPolicyBuilder {
     }
     add_files(executable, writable);
     if (policy_.files.supervisor_opens_all && policy_.watch != Watch::none) policy_.watch = Watch::all;
-    return {std::move(policy_), &settings_};
+    return {std::move(policy_), settings_.environment, settings_.argv_prepend, settings_.limits};
   }
 
  private:
   const ToolCredentialSetting& find_credential(const std::string& name) const {
-    const auto found = session_.settings.broker.credentials.find(name);
-    if (found == session_.settings.broker.credentials.end()) {
-      throw Error("unknown-credential", origin_ + " uses the credential " + name + ", which is not defined",
+    const auto found = asked_.broker.credentials.find(name);
+    if (found == asked_.broker.credentials.end()) {
+      throw Error("unknown-credential", origin_.text() + " uses the credential " + name + ", which is not defined",
                   "define it under command_policies.credentials");
     }
-    if (found->second.type == "raw-file" && caller_ != kSessionCaller &&
+    if (found->second.type == CredentialType::raw_file && caller_ != kSessionCaller &&
         !settings_.allow_raw_file_credentials_in_chain) {
       throw Error("raw-credential-in-chain",
-                  origin_ + " would hold the file credential " + name + " when run by " + caller_,
+                  origin_.text() + " would hold the file credential " + name + " when run by " + caller_,
                   "set allow_raw_file_credentials_in_chained_policy if that is meant");
     }
     return found->second;
   }
 
   void add_network_and_credentials() {
-    const NetworkSettings& outer = session_.settings.network;
+    const NetworkSettings& outer = asked_.network;
     NetworkSettings network = settings_.network;
     network.deny_domains.insert(network.deny_domains.end(), outer.deny_domains.begin(), outer.deny_domains.end());
-    network.upstream_proxy = outer.upstream_proxy;
-    network.upstream_bypass = outer.upstream_bypass;
+    network.upstream = outer.upstream;
     Strings own_files;
     for (const ToolCredentialUse& use : settings_.credentials) {
       const ToolCredentialSetting& credential = find_credential(use.name);
-      if (credential.type == "proxy") {
+      if (credential.type == CredentialType::proxy) {
         CredentialSetting& route = network.custom_credentials[use.name] = credential.route;
         if (!use.endpoints.rules.empty() || use.endpoints.fallback) route.endpoints = use.endpoints;
         network.credentials.push_back({use.name, origin_});
       } else if (const auto path = credential_path(credential, host_, session_.workspace)) {
-        if (credential.type == "local-socket") policy_.files.sockets.push_back({.path = *path, .origin = origin_});
-        if (credential.type == "raw-file") own_files.push_back(*path);
-        if (credential.type == "raw-file") grants_.push_back({*path, Access::read, true, origin_});
+        if (credential.type == CredentialType::local_socket)
+          policy_.files.sockets.push_back({.path = *path, .origin = origin_});
+        if (credential.type == CredentialType::raw_file) own_files.push_back(*path);
+        if (credential.type == CredentialType::raw_file) grants_.push_back({*path, Access::read, true, origin_});
         if (!credential.route.env_var.empty()) policy_.environment[credential.route.env_var] = *path;
       }
     }
-    if (outer.block_origin == "--block-net") network = {};
+    if (outer.block == true && outer.block_origin.is_flag()) network = {};
     policy_.network = resolve_network(network, host_, false);
     policy_.network.secret_variables = session_.network.secret_variables;
     policy_.network.secret_files = session_.network.secret_files;
@@ -156,7 +180,8 @@ class ToolPolicyBuilder {
   }
 
   void add_files(const std::string& executable, const Writable& session_writes) {
-    for (const char* path : kBaseline) grants_.push_back({path, Access::read, false, "the tools' baseline"});
+    for (const char* path : kBaseline)
+      grants_.push_back({path, Access::read, false, Origin::own("the tools' baseline")});
     add_grants(settings_.fs_read, Access::read);
     add_grants(settings_.fs_read_file, Access::read);
     add_grants(settings_.fs_write, Access::readwrite);
@@ -164,10 +189,10 @@ class ToolPolicyBuilder {
       grants_.push_back({path, Access::readwrite, true, origin_});
     }
     FileRuleBuilder rules(policy_, host_, session_writes);
-    rules.grant_devices();
+    rules.grant_devices(false);
     rules.grant_own_directory(policy_.tmpdir, Access::readwrite, "TMPDIR");
     rules.grant_own_directory(policy_.public_dir(), Access::read, "cordon's shims");
-    rules.grant_settings(grants_);
+    rules.grant_settings(grants_, {});
     rules.grant_support(program_installation(executable, host_, rules.writable()), "the tool's installation");
     rules.grant_support(certificate_paths(host_.variables), "a certificate variable");
     for (const auto& [name, value] : certificate_variables(host_.variables)) policy_.environment.emplace(name, value);
@@ -184,7 +209,7 @@ class ToolPolicyBuilder {
     }
     rules.grant_execution_only_of(programs, origin_);
     // The session's own bypasses are its own: what is protected by default stays protected from a tool.
-    FilesystemSettings restrictions = session_.settings.filesystem;
+    FilesystemSettings restrictions = asked_.filesystem;
     restrictions.bypass.clear();
     rules.restrict_and_finish(restrictions, origin_);
     // So that the session stays free to rename a directory of its own that the tool may write.
@@ -197,10 +222,11 @@ class ToolPolicyBuilder {
   }
 
   const Policy& session_;
+  const Settings& asked_;
   const HostEnv& host_;
   const std::string& caller_;
   const ToolSandboxSettings& settings_;
-  std::string origin_;
+  Origin origin_;
   Policy policy_;
   std::vector<GrantSetting> grants_;
 };
@@ -226,13 +252,14 @@ void require_unwritable(const std::string& name, const std::string& executable, 
   }
 }
 
-void require_sockets_closed(const Policy& session, const HostEnv& host) {
-  for (const auto& [name, credential] : session.settings.broker.credentials) {
-    const auto path =
-        credential.type == "local-socket" ? credential_path(credential, host, session.workspace) : std::nullopt;
+void require_sockets_closed(const BrokerSettings& broker, const Policy& session, const HostEnv& host) {
+  for (const auto& [name, credential] : broker.credentials) {
+    const auto path = credential.type == CredentialType::local_socket
+                          ? credential_path(credential, host, session.workspace)
+                          : std::nullopt;
     if (const SocketGrant* grant = path ? find_socket_grant(session.files, *path, false) : nullptr) {
       throw Error("credential-exposed",
-                  grant->origin + " opens " + *path + " to the session, but it is the tool credential " + name,
+                  grant->origin.text() + " opens " + *path + " to the session, but it is the tool credential " + name,
                   "remove one of the two");
     }
   }
@@ -240,27 +267,43 @@ void require_sockets_closed(const Policy& session, const HostEnv& host) {
 
 }  // namespace
 
-Tools build_tools(const Policy& session, const HostEnv& host) {
-  const BrokerSettings& broker = session.settings.broker;
-  require_sockets_closed(session, host);
+CommandRules command_rules(const BrokerSettings& broker) {
+  CommandRules commands;
   Strings callers{kSessionCaller};
   for (const auto& entry : broker.tools) callers.push_back(entry.first);
+  for (const auto& [name, tool] : broker.tools) {
+    ToolRules& rules = commands.tools[name] = {tool.origin};
+    for (const std::string& caller : callers) {
+      if (const ToolEdgeSettings* edge = find_edge(broker, name, caller)) rules.by_caller[caller] = edge->invocations;
+    }
+  }
+  for (const auto& [name, origin] : broker.blocked_commands) commands.blocked.emplace(name, origin);
+  std::erase_if(commands.blocked, [&](const auto& block) {
+    return !block.second.is_flag() && std::ranges::count(broker.allowed_commands, block.first) > 0;
+  });
+  return commands;
+}
+
+void add_tools(Policy& session, const Settings& asked, const HostEnv& host) {
+  if (session.shims.empty()) return;
+  const BrokerSettings& broker = asked.broker;
+  require_sockets_closed(broker, session, host);
   Tools tools;
   std::map<std::string, std::string> found;
   std::size_t edges = 0;
-  for (const std::string& name : brokered_names(broker)) {
+  for (const std::string& name : brokered_names(session.commands)) {
     const auto settings = broker.tools.find(name);
     const std::string& executable = found[name] =
-        find_tool(name, settings == broker.tools.end() ? ToolSettings{} : settings->second, session, host);
+        find_tool(name, settings == broker.tools.end() ? ToolSettings{} : settings->second, broker, session, host);
     Tool& tool = tools[name];
     if (executable.empty()) continue;
     tool.executable = canonical_path(executable);
-    for (const std::string& caller : callers) {
+    if (settings == broker.tools.end()) continue;
+    for (const auto& [caller, invocations] : session.commands.tools.at(name).by_caller) {
       const ToolEdgeSettings* edge = find_edge(broker, name, caller);
-      if (edge == nullptr) continue;
       const std::string tmpdir = session.run_dir + "/tmp-" + std::to_string(edges++);
-      tool.by_caller.emplace(caller,
-                             ToolPolicyBuilder(session, host, name, caller, edge->sandbox).build(executable, tmpdir));
+      tool.by_caller.emplace(
+          caller, ToolPolicyBuilder(session, asked, host, name, caller, edge->sandbox).build(executable, tmpdir));
     }
   }
   for (const auto& [name, tool] : tools) {
@@ -268,7 +311,7 @@ Tools build_tools(const Policy& session, const HostEnv& host) {
       continue;
     require_unwritable(name, found[name], session, tools, host);
   }
-  return tools;
+  session.tools = std::make_shared<const Tools>(std::move(tools));
 }
 
 void withhold_tool_credentials(const Settings& settings, const HostEnv& host, const std::string& workspace,
@@ -279,20 +322,9 @@ void withhold_tool_credentials(const Settings& settings, const HostEnv& host, co
     if (key.starts_with("env://")) network.secret_variables.push_back(key.substr(6));
     ToolCredentialSetting file = credential;
     if (key.starts_with("file://")) file.path = key.substr(7);
-    if (credential.type != "raw-file" && !key.starts_with("file://")) continue;
+    if (credential.type != CredentialType::raw_file && !key.starts_with("file://")) continue;
     if (const auto path = credential_path(file, host, workspace)) network.secret_files.push_back(*path);
   }
-}
-
-Environment tool_environment(const ToolPolicy& tool, const Environment& callers) {
-  EnvironmentSettings filter = tool.settings->environment;
-  if (!filter.allow) filter.allow = Strings(kUsualVariables.begin(), kUsualVariables.end());
-  // The caller's proxy token is of no use to the tool, and its loader variables would run the caller's code.
-  filter.deny.insert(filter.deny.end(), {"LD_*", "GCONV_PATH", "*_PROXY", "*_proxy"});
-  Environment environment = filter_environment(callers, filter, tool.policy.network).passed;
-  for (const auto& [name, value] : certificate_variables(environment)) environment.erase(name);
-  for (const auto& [name, value] : tool.policy.environment) environment[name] = value;
-  return environment;
 }
 
 }  // namespace cordon

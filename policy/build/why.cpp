@@ -1,6 +1,7 @@
 #include "policy/build/why.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -11,10 +12,12 @@
 namespace cordon {
 namespace {
 
+constexpr std::array<std::string_view, 3> kSubjects{"path", "host", "command"};
+
 Answer answer_path(const Policy& policy, const Question& question) {
   const CanonicalPath traced = trace_path(question.target);
   const auto status = status_of(traced.path);
-  if (traced.loops) return {traced.path, {.rule = "symlink-loop", .reason = "the path is a loop of symlinks"}};
+  if (traced.loops) return {traced.path, {.rule = Rule::symlink_loop, .reason = "the path is a loop of symlinks"}};
   if (question.operation == "connect" || (status && S_ISSOCK(status->st_mode))) {
     return {traced.path, socket_verdict(policy.files, traced.path)};
   }
@@ -27,12 +30,12 @@ Answer answer_path(const Policy& policy, const Question& question) {
     }
     // Without traps the kernel alone decides, and it knows nothing of these rules.
     const bool unguarded =
-        verdict.rule == "protected" || (verdict.rule == "hidden" && policy.files.supervisor_opens_all);
+        verdict.rule == Rule::protected_ || (verdict.rule == Rule::hidden && policy.files.supervisor_opens_all);
     if (policy.watch == Watch::none && unguarded && decide_file(policy.files, traced.path, access).grant != nullptr) {
       verdict = {.allowed = true,
-                 .rule = "waived",
+                 .rule = Rule::waived,
                  .reason = "it is " + verdict.reason + ", but that is waived",
-                 .origin = "--watch none"};
+                 .origin = Origin::flag("--watch none")};
     }
     return {traced.path, std::move(verdict)};
   }
@@ -67,41 +70,49 @@ Answer answer_host(const Policy& policy, const Question& question) {
 }  // namespace
 
 Strings Question::to_fields() const {
-  Strings fields{"why", subject, target, operation};
+  Strings fields{"why", std::string(kSubjects.at(static_cast<std::size_t>(subject))), target, operation};
   fields.insert(fields.end(), arguments.begin(), arguments.end());
   return fields;
 }
 
 std::optional<Question> Question::from_fields(const Strings& fields) {
   if (fields.size() < 4 || fields[2].size() > 4096) return std::nullopt;
-  return Question{fields[1], fields[2], fields[3], {fields.begin() + 4, fields.end()}};
+  const auto* subject = std::ranges::find(kSubjects, fields[1]);
+  if (subject == kSubjects.end()) return std::nullopt;
+  return Question{
+      static_cast<Subject>(subject - kSubjects.begin()), fields[2], fields[3], {fields.begin() + 4, fields.end()}};
 }
 
-Strings Answer::to_fields() const {
-  return {"answer", target, verdict.allowed ? "yes" : "no", verdict.rule, verdict.reason, verdict.origin, verdict.fix};
+AnswerText AnswerText::of(const Answer& answer) {
+  const Verdict& verdict = answer.verdict;
+  return {answer.target,  verdict.allowed,       rule_name(verdict.rule),
+          verdict.reason, verdict.origin.text(), verdict.fix.text()};
 }
 
-std::optional<Answer> Answer::from_fields(const Strings& fields) {
+Strings AnswerText::to_fields() const {
+  return {"answer", target, allowed ? "yes" : "no", rule, reason, origin, fix};
+}
+
+std::optional<AnswerText> AnswerText::from_fields(const Strings& fields) {
   if (fields.size() != 7 || fields[0] != "answer") return std::nullopt;
-  return Answer{fields[1], {fields[2] == "yes", fields[3], fields[4], fields[5], fields[6]}};
+  return AnswerText{fields[1], fields[2] == "yes", fields[3], fields[4], fields[5], fields[6]};
 }
 
 Answer answer_question(const Policy& policy, const Question& question) {
   if (!policy.confined()) {
     return {question.target,
-            {.allowed = true, .rule = "unconfined", .reason = "nothing is confined", .origin = policy.mode_origin}};
+            {.allowed = true, .rule = Rule::unconfined, .reason = "nothing is confined", .origin = policy.mode_origin}};
   }
-  if (question.subject == "path") return answer_path(policy, question);
-  if (question.subject == "host") return answer_host(policy, question);
+  if (question.subject == Question::Subject::path) return answer_path(policy, question);
+  if (question.subject == Question::Subject::host) return answer_host(policy, question);
   Strings line = question.arguments;
   line.insert(line.begin(), question.target);
   const std::string name(base_name(question.target));
-  if (name != question.target && std::ranges::count(brokered_names(policy.settings.broker), name) > 0)
+  if (name != question.target && std::ranges::count(brokered_names(policy.commands), name) > 0)
     return {shell_line(line), direct_exec_verdict(name)};
   const std::string caller = question.operation.empty() ? policy.name : question.operation;
   return {shell_line(line),
-          invocation_verdict(policy.settings.broker, question.target, caller, question.arguments, policy.environment)
-              .verdict};
+          invocation_verdict(policy.commands, question.target, caller, question.arguments, policy.environment).verdict};
 }
 
 }  // namespace cordon

@@ -9,8 +9,10 @@ namespace cordon {
 
 // What `cordon why` asks.
 struct Question {
-  std::string subject;  // "path", "host" or "command"
-  std::string target;   // an absolute path, a host or URL, or a command's name
+  enum class Subject : std::uint8_t { path, host, command };
+
+  Subject subject = Subject::path;
+  std::string target;  // an absolute path, a host or URL, or a command's name
   std::string
       operation;  // for a path: read, write, readwrite or connect; for a host: the port; for a command: the caller
   Strings arguments;
@@ -22,9 +24,20 @@ struct Question {
 struct Answer {
   std::string target;  // canonical
   Verdict verdict;
+};
 
+// An answer in words, as it is printed and as it crosses the request channel.
+struct AnswerText {
+  std::string target;
+  bool allowed = false;
+  std::string rule;
+  std::string reason;
+  std::string origin;
+  std::string fix;
+
+  static AnswerText of(const Answer& answer);
   Strings to_fields() const;
-  static std::optional<Answer> from_fields(const Strings& fields);
+  static std::optional<AnswerText> from_fields(const Strings& fields);
 };
 
 // By the same verdict functions that enforce. Throws Error for a malformed question.

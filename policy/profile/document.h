@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "policy/rules/origin.h"
 
 // A JSON file as people save it, as a tree in which every value remembers its file and line.
 namespace cordon {
@@ -16,8 +17,8 @@ inline constexpr std::size_t kMaxDocumentDepth = 32;
 inline constexpr std::size_t kMaxObjectKeys = 1000;
 
 struct Source {
-  std::string file;    // for errors
-  std::string origin;  // for rules: "profile claude"
+  std::string file;  // for errors
+  Origin origin;
   bool built_in = false;
   bool is_config = false;
 };

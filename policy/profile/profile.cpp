@@ -27,9 +27,9 @@ void protect_policy_files(const Strings& files, FilesystemSettings& filesystem) 
     const auto status = status_of(file);
     if (!status || !S_ISREG(status->st_mode) || file.starts_with("/dev/") || file.starts_with("/proc/")) continue;
     const std::string named = join_path(canonical_path(parent_path(file)), base_name(file));
-    filesystem.protect.push_back({literal_pattern(named), "this run's policy file", true});
+    filesystem.protect.push_back({literal_pattern(named), Origin::own("this run's policy file"), true});
     if (const std::string real = canonical_path(named); real != named) {
-      filesystem.protect.push_back({literal_pattern(real), "this run's policy file", true});
+      filesystem.protect.push_back({literal_pattern(real), Origin::own("this run's policy file"), true});
     }
   }
 }

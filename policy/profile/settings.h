@@ -6,51 +6,35 @@
 #include <string>
 #include <vector>
 
-#include "base/text.h"
+#include "policy/rules/policy.h"
 
 // What config.json, the profiles and the flags ask for, merged, before anything is looked up on disk.
-// Paths still hold their ~ and $VARIABLES. Every `origin` is for people: "--read", "profile claude".
+// Paths still hold their ~ and $VARIABLES.
 namespace cordon {
 
-struct Sourced {
-  std::string value;
-  std::string origin;
-};
 using SourcedList = std::vector<Sourced>;
-
-enum class Access : std::uint8_t { none = 0, read = 1, write = 2, readwrite = 3 };
-
-constexpr bool includes(Access held, Access wanted) {
-  return (static_cast<unsigned>(held) & static_cast<unsigned>(wanted)) == static_cast<unsigned>(wanted);
-}
-
-constexpr Access operator|(Access a, Access b) {
-  return static_cast<Access>(static_cast<unsigned>(a) | static_cast<unsigned>(b));
-}
 
 struct GrantSetting {
   std::string path;
   Access access = Access::read;
   bool single_file = false;
-  std::string origin;
+  Origin origin;
   bool from_flag = false;   // taken literally, relative to the current directory; missing is an error
   bool may_appear = false;  // kept although it is missing at the start
 };
 
 struct RestrictionSetting {
   std::string pattern;  // a path or a glob; relative to the workspace, or to the current directory if from a flag
-  std::string origin;
+  Origin origin;
   bool built_in = false;  // from one of cordon's own groups
   bool from_flag = false;
 };
-
-enum class SocketScope : std::uint8_t { file, directory, subtree };
 
 struct SocketSetting {
   std::string path;
   SocketScope scope = SocketScope::file;
   bool bind = false;
-  std::string origin;
+  Origin origin;
   bool from_flag = false;
 };
 
@@ -62,27 +46,6 @@ struct FilesystemSettings {
   std::vector<SocketSetting> unix_sockets;
   Strings create_directories;  // filesystem.create: made before the run, so that they can be granted
   Strings quiet;               // filesystem.suppress_save_prompt: refusals that the footer leaves out
-};
-
-enum class Decision : std::uint8_t { deny, approve, allow };
-
-// How a rule whose decision is `approve` is asked.
-struct ApprovalRoute {
-  std::string backend;
-  std::optional<unsigned> timeout_seconds;
-};
-
-struct EndpointRule {
-  Decision decision = Decision::allow;
-  std::string method;  // "*" for any
-  std::string path;    // `*` is one segment, `**` any number
-  std::string reason;
-  ApprovalRoute approval;
-};
-
-struct EndpointPolicy {
-  std::vector<EndpointRule> rules;
-  std::optional<Decision> fallback;  // unset: deny if there is an allow rule, else allow
 };
 
 struct CredentialSetting {
@@ -98,19 +61,13 @@ struct CredentialSetting {
   std::string query_param_name;
   std::string tls_ca;
   EndpointPolicy endpoints;  // endpoint_rules and endpoint_policy
-  std::string origin;
-};
-
-struct PortRange {
-  std::uint16_t first = 0;
-  std::uint16_t last = 0;
-  std::string origin;
+  Origin origin;
 };
 
 struct NetworkSettings {
   bool observe = false;       // run the proxy even with no host allowed, to see which are asked for
   std::optional<bool> block;  // false with no host named is an open network
-  std::string block_origin;
+  Origin block_origin;
   SourcedList network_profiles;
   SourcedList allow_domains;
   SourcedList deny_domains;
@@ -121,27 +78,8 @@ struct NetworkSettings {
   std::vector<PortRange> open_ports;
   std::vector<PortRange> listen_ports;
   std::vector<PortRange> connect_ports;  // direct TCP to any address that is not the host's own
-  std::optional<std::string> upstream_proxy;
-  Strings upstream_bypass;
+  UpstreamChoice upstream;
   std::uint16_t proxy_port = 0;
-};
-
-struct EnvironmentSettings {
-  std::optional<Strings> allow;  // names or wildcards; when set, nothing else passes
-  Strings deny;
-  Strings forward;  // --env and environment.forward_vars: passed even if they look like secrets
-  std::map<std::string, std::string> set;
-  std::map<std::string, std::string> secrets;  // variable name -> credential key; the real value is handed over
-};
-
-struct InvocationRule {
-  Decision decision = Decision::allow;
-  std::optional<Strings> argv_exact;
-  std::optional<Strings> argv_prefix;
-  std::optional<Strings> argv_contains;
-  std::map<std::string, Strings> env_one_of;  // an empty list asks only that the variable is set
-  std::string reason;
-  ApprovalRoute approval;
 };
 
 struct ToolCredentialUse {
@@ -159,20 +97,15 @@ struct ToolSandboxSettings {
   std::vector<ToolCredentialUse> credentials;  // use_credentials and credentials
   bool allow_raw_file_credentials_in_chain = false;
   NetworkSettings network;
-  EnvironmentSettings environment;
-  std::optional<std::uint64_t> stdout_max_bytes;
-  std::optional<std::uint64_t> stderr_max_bytes;
-  std::optional<std::uint64_t> wall_time_seconds;
-  std::optional<std::uint64_t> cpu_seconds;
-  std::optional<std::uint64_t> max_file_size_bytes;
+  EnvironmentRules environment;
+  ToolLimits limits;
 };
 
 // One way into a tool: from.CALLER, or the tool's own `sandbox`.
 struct ToolEdgeSettings {
   bool denied = false;
   ToolSandboxSettings sandbox;
-  std::vector<InvocationRule> rules;
-  std::optional<Decision> fallback;  // unset: deny if there is an allow rule, else allow
+  InvocationPolicy invocations;
 };
 
 struct ToolSettings {
@@ -181,11 +114,13 @@ struct ToolSettings {
   Strings can_use;
   std::optional<ToolEdgeSettings> sandbox;
   std::map<std::string, ToolEdgeSettings> from;
-  std::string origin;
+  Origin origin;
 };
 
 struct ToolCredentialSetting {
-  std::string type;  // local-socket, raw-file or proxy
+  enum class Type : std::uint8_t { local_socket, raw_file, proxy };
+
+  Type type = Type::proxy;
   std::string path;
   CredentialSetting route;  // env_var for every type, the rest for proxy
 };
@@ -197,31 +132,6 @@ struct BrokerSettings {
   bool allow_writable_executables = false;
   SourcedList blocked_commands;  // commands.deny
   Strings allowed_commands;      // commands.allow: lifts a block
-};
-
-struct ApprovalBackendSetting {
-  std::string type;  // terminal, webhook or chain
-  std::string url;
-  std::optional<unsigned> timeout_seconds;
-  std::string mode;  // chain: all or any
-  Strings backends;
-};
-
-struct ApprovalSettings {
-  bool capability_elevation = false;
-  std::map<std::string, ApprovalBackendSetting> backends;
-  ApprovalRoute defaults;
-};
-
-struct RollbackSettings {
-  bool enabled = false;
-  Strings exclude_patterns;  // path components
-  Strings exclude_globs;     // file names
-};
-
-struct OpenUrlSettings {
-  Strings allow_origins;
-  bool allow_localhost = false;
 };
 
 struct MountSetting {
@@ -248,7 +158,7 @@ struct Settings {
   std::optional<Sourced> mode;
   std::optional<Sourced> tier;
   std::optional<Sourced> watch;
-  std::optional<Sourced> worktree;  // set when a worktree is asked for
+  std::optional<Origin> worktree;  // set when a worktree is asked for
   ContainerSettings container;
 
   std::optional<std::string> workdir;
@@ -264,11 +174,11 @@ struct Settings {
 
   FilesystemSettings filesystem;
   NetworkSettings network;
-  EnvironmentSettings environment;
+  EnvironmentRules environment;
   BrokerSettings broker;
-  ApprovalSettings approvals;
-  RollbackSettings rollback;
-  OpenUrlSettings open_urls;
+  ApprovalRules approvals;
+  RollbackRules rollback;
+  OpenUrlRules open_urls;
 };
 
 }  // namespace cordon

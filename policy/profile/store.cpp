@@ -85,8 +85,8 @@ Node load_file(const std::string& path, Source source) {
               "check the path and its permissions");
 }
 
-Node load_embedded(std::string_view text, const std::string& origin) {
-  return parse_document(text, std::make_shared<const Source>(Source{origin, origin, true}));
+Node load_embedded(std::string_view text, const Origin& origin) {
+  return parse_document(text, std::make_shared<const Source>(Source{origin.text(), origin, true}));
 }
 
 void replace_pack_dir(Node& node, const std::string& directory) {
@@ -117,7 +117,8 @@ class Resolver {
   void add_config() {
     const std::string path = host_.xdg("XDG_CONFIG_HOME") + "/cordon/config.json";
     if (!exists(path)) return;
-    Node config = load_file(path, {.file = host_.display(path), .origin = "config.json", .is_config = true});
+    Node config = load_file(
+        path, {.file = host_.display(path), .origin = {Origin::Kind::config, "config.json"}, .is_config = true});
     check_document(config, config_shape());
     result_.files.push_back(path);
     merge_into(result_.rules, std::move(config));
@@ -271,12 +272,12 @@ std::vector<ProfileLocation> list_profiles(const HostEnv& host) {
 }
 
 Node load_profile_alone(const HostEnv& host, const ProfileLocation& location, Strings* notices) {
-  const std::string origin = "profile " + location.name;
+  const Origin origin{Origin::Kind::profile, location.name};
   const std::string shown = is_profile_path(location.name) ? location.name : host.display(location.path);
   Node profile = location.path.empty() ? load_embedded(embedded_text(location.name).value_or(""), origin)
                                        : load_file(location.path, {.file = shown, .origin = origin});
   if (const Strings ignored = check_document(profile, profile_shape()); !ignored.empty() && notices != nullptr) {
-    notices->push_back(fmt::format("{}: not implemented, so ignored: {}", origin, join(ignored, ", ")));
+    notices->push_back(fmt::format("{}: not implemented, so ignored: {}", origin.text(), join(ignored, ", ")));
   }
   if (!location.path.empty()) replace_pack_dir(profile, std::string(parent_path(canonical_path(location.path))));
   return profile;
@@ -314,7 +315,7 @@ Strings group_names() {
 std::optional<Node> load_group(const std::string& name) {
   const auto text = embedded_text(std::string(kGroupFolder) + name);
   if (!text) return std::nullopt;
-  Node group = load_embedded(*text, "group " + name);
+  Node group = load_embedded(*text, {Origin::Kind::group, name});
   check_document(group, profile_shape());
   return group;
 }

@@ -14,7 +14,7 @@ namespace {
 constexpr std::array<std::pair<std::string_view, Decision>, 3> kDecisions{
     {{"deny", Decision::deny}, {"approve", Decision::approve}, {"allow", Decision::allow}}};
 
-const std::string& origin(const Node& node) {
+const Origin& origin(const Node& node) {
   return node.source->origin;
 }
 
@@ -155,7 +155,8 @@ void read_network(const Node& node, NetworkSettings& network) {
   const Node& block = node["block"];
   const Node& allow_all = node["allow_all"];
   if (block.is_true() && allow_all.is_true()) {
-    throw allow_all.error("network.allow_all contradicts network.block of " + origin(block), "remove one of the two");
+    throw allow_all.error("network.allow_all contradicts network.block of " + origin(block).text(),
+                          "remove one of the two");
   }
   if (block || allow_all.is_true()) {
     network.block = block.is_true();
@@ -173,8 +174,8 @@ void read_network(const Node& node, NetworkSettings& network) {
   append(network.listen_ports, node["listen_port"]);
   append(network.listen_ports, node["listen_port_range"]);
   append(network.connect_ports, node["connect_port"]);
-  if (node["upstream_proxy"]) network.upstream_proxy = node["upstream_proxy"].text;
-  append(network.upstream_bypass, node["upstream_bypass"]);
+  if (node["upstream_proxy"]) network.upstream.proxy = node["upstream_proxy"].text;
+  append(network.upstream.bypass, node["upstream_bypass"]);
 }
 
 const std::string& variable_name(const std::string& name, const Node& place) {
@@ -182,7 +183,7 @@ const std::string& variable_name(const std::string& name, const Node& place) {
   return name;
 }
 
-void read_environment(const Node& node, EnvironmentSettings& environment) {
+void read_environment(const Node& node, EnvironmentRules& environment) {
   if (node["allow_vars"]) environment.allow = strings(node["allow_vars"]);
   append(environment.deny, node["deny_vars"]);
   append(environment.forward, node["forward_vars"]);
@@ -212,11 +213,11 @@ void read_tool_sandbox(const Node& node, ToolSandboxSettings& sandbox) {
   const auto output_limit = [&](std::string_view stream) {
     return number(node["stdio"][stream] ? node["stdio"][stream]["max_bytes"] : resources["max_output_bytes"]);
   };
-  sandbox.stdout_max_bytes = output_limit("stdout");
-  sandbox.stderr_max_bytes = output_limit("stderr");
-  sandbox.wall_time_seconds = number(resources["wall_time_seconds"]);
-  sandbox.cpu_seconds = number(resources["cpu_seconds"]);
-  sandbox.max_file_size_bytes = number(resources["max_file_size_bytes"]);
+  sandbox.limits.stdout_max_bytes = output_limit("stdout");
+  sandbox.limits.stderr_max_bytes = output_limit("stderr");
+  sandbox.limits.wall_time_seconds = number(resources["wall_time_seconds"]);
+  sandbox.limits.cpu_seconds = number(resources["cpu_seconds"]);
+  sandbox.limits.max_file_size_bytes = number(resources["max_file_size_bytes"]);
 }
 
 InvocationRule read_invocation_rule(const Node& node, Decision decision) {
@@ -240,9 +241,9 @@ ToolEdgeSettings read_edge(const Node& node, const Node& tool) {
   read_tool_sandbox((only_rules ? tool : node)["sandbox"], edge.sandbox);
   const Node& policy = node["invocation_policy"];
   for (const auto& [name, decision] : kDecisions) {
-    for (const Node& rule : policy[name].items) edge.rules.push_back(read_invocation_rule(rule, decision));
+    for (const Node& rule : policy[name].items) edge.invocations.rules.push_back(read_invocation_rule(rule, decision));
   }
-  edge.fallback = read_fallback(policy);
+  edge.invocations.fallback = read_fallback(policy);
   return edge;
 }
 
@@ -259,9 +260,11 @@ ToolSettings read_tool(const Node& node) {
   return tool;
 }
 
-const std::string& type_of(const Node& node) {
+// `names` are in the order of the enumerators, and the table of keys allows no other.
+template <typename Type>
+Type type_of(const Node& node, std::initializer_list<std::string_view> names) {
   if (!node["type"]) throw node.error(fmt::format("\"{}\" lacks \"type\"", node.key), "add it");
-  return node["type"].text;
+  return static_cast<Type>(std::ranges::find(names, node["type"].text) - names.begin());
 }
 
 void read_broker(const Node& rules, BrokerSettings& broker) {
@@ -275,7 +278,8 @@ void read_broker(const Node& rules, BrokerSettings& broker) {
     }
   }
   for (const Node& item : node["credentials"].items) {
-    broker.credentials[item.key] = {type_of(item), item["path"].text, read_credential(item)};
+    broker.credentials[item.key] = {type_of<ToolCredentialSetting::Type>(item, {"local-socket", "raw-file", "proxy"}),
+                                    item["path"].text, read_credential(item)};
   }
   append(broker.executable_dirs, node["executable_dirs"]);
   broker.allow_writable_executables = node["allow_writable_executables"].is_true();
@@ -283,12 +287,13 @@ void read_broker(const Node& rules, BrokerSettings& broker) {
   append(broker.allowed_commands, rules["commands"]["allow"]);
 }
 
-void read_approvals(const Node& node, ApprovalSettings& approvals) {
+void read_approvals(const Node& node, ApprovalRules& approvals) {
   approvals.capability_elevation = node["capability_elevation"].is_true();
   approvals.defaults = read_route(node["approval_defaults"]);
   for (const Node& item : node["approval_backends"].items) {
-    approvals.backends[item.key] = {type_of(item), item["url"].text, number<unsigned>(item["timeout_secs"]),
-                                    item["mode"].text, strings(item["backends"]).value_or(Strings{})};
+    approvals.backends[item.key] = {type_of<ApprovalBackend::Type>(item, {"terminal", "webhook", "chain"}),
+                                    item["url"].text, number<unsigned>(item["timeout_secs"]),
+                                    item["mode"].text == "any", strings(item["backends"]).value_or(Strings{})};
   }
 }
 
@@ -316,7 +321,7 @@ Settings settings_from(const Node& rules) {
   settings.tier = sourced(rules["isolation"]["tier"]);
   settings.watch = sourced(rules["watch"]);
   if (const Node& worktree = rules["workflow"]["worktree_isolation"]; worktree.is_true()) {
-    settings.worktree = sourced(worktree);
+    settings.worktree = origin(worktree);
   }
   settings.container = read_container(rules["isolation"]["container"]);
   settings.workdir_access = read_access(rules["workdir"]["access"]);

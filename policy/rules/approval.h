@@ -2,19 +2,46 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <optional>
 #include <string>
 
-#include "policy/profile/settings.h"
+#include "base/text.h"
+#include "policy/rules/operation.h"
 
 namespace cordon {
+
+// How a rule whose decision is `approve` is asked.
+struct ApprovalRoute {
+  std::string backend;
+  std::optional<unsigned> timeout_seconds;
+};
+
+struct ApprovalBackend {
+  enum class Type : std::uint8_t { terminal, webhook, chain };
+
+  Type type = Type::terminal;
+  std::string url;
+  std::optional<unsigned> timeout_seconds;
+  bool any_suffices = false;  // for a chain
+  Strings backends;
+};
+
+struct ApprovalRules {
+  bool capability_elevation = false;
+  std::map<std::string, ApprovalBackend> backends;
+  ApprovalRoute defaults;
+  // How capability elevation and each rule that says `approve` want to be asked. Empty if nothing asks.
+  std::vector<ApprovalRoute> routes;
+};
 
 enum class ApprovalKind : std::uint8_t { path, host, endpoint, command };
 
 struct ApprovalRequest {
   ApprovalKind kind = ApprovalKind::path;
-  std::string operation;  // "read", "write", "connect", an HTTP method, "run"
-  std::string target;     // a resolved path, host:port, a URL or a command line; not yet escaped
-  std::string asker;      // a program and pid, or a tool's name
+  Operation operation;
+  std::string target;  // a resolved path, host:port, a URL or a command line; not yet escaped
+  std::string asker;   // a program and pid, or a tool's name
   std::string reason;
   ApprovalRoute route;
 };

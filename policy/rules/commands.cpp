@@ -1,17 +1,11 @@
 #include "policy/rules/commands.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 namespace cordon {
 namespace {
-
-const Sourced* find_block(const BrokerSettings& broker, const std::string& name) {
-  const auto found = std::ranges::find(broker.blocked_commands, name, &Sourced::value);
-  if (found == broker.blocked_commands.end()) return nullptr;
-  const bool lifted = std::ranges::count(broker.allowed_commands, name) > 0 && !found->origin.starts_with("--");
-  return lifted ? nullptr : &*found;
-}
 
 bool matches(const InvocationRule& rule, const Strings& arguments, const Environment& environment) {
   if (rule.argv_exact && *rule.argv_exact != arguments) return false;
@@ -26,15 +20,19 @@ bool matches(const InvocationRule& rule, const Strings& arguments, const Environ
   });
 }
 
-InvocationVerdict decided(Decision decision, const std::string& by, const std::string& reason,
-                          const std::string& origin) {
-  const char* word = decision == Decision::allow ? "allow" : decision == Decision::deny ? "deny" : "approve";
+// In the order of Decision.
+using RulesByDecision = std::array<Rule, 3>;
+constexpr RulesByDecision kByRule{Rule::invocation_deny, Rule::invocation_approve, Rule::invocation_allow};
+constexpr RulesByDecision kByDefault{Rule::default_deny, Rule::default_approve, Rule::default_allow};
+
+InvocationVerdict decided(Decision decision, const RulesByDecision& by, const std::string& reason,
+                          const Origin& origin) {
   const char* usual = decision == Decision::allow  ? "the tool's policy allows it"
                       : decision == Decision::deny ? "the tool's policy does not allow these arguments"
                                                    : "it needs approval";
   return {decision,
           {.allowed = decision == Decision::allow,
-           .rule = by + "-" + word,
+           .rule = by.at(static_cast<std::size_t>(decision)),
            .reason = reason.empty() ? usual : reason,
            .origin = origin,
            .approvable = decision == Decision::approve}};
@@ -42,61 +40,46 @@ InvocationVerdict decided(Decision decision, const std::string& by, const std::s
 
 }  // namespace
 
-Strings brokered_names(const BrokerSettings& broker) {
+Strings brokered_names(const CommandRules& commands) {
   std::set<std::string> names;
-  for (const auto& entry : broker.tools) names.insert(entry.first);
-  for (const Sourced& blocked : broker.blocked_commands) {
-    if (find_block(broker, blocked.value) != nullptr) names.insert(blocked.value);
-  }
+  for (const auto& entry : commands.tools) names.insert(entry.first);
+  for (const auto& entry : commands.blocked) names.insert(entry.first);
   return {names.begin(), names.end()};
 }
 
-const ToolEdgeSettings* find_edge(const BrokerSettings& broker, const std::string& tool, const std::string& caller) {
-  const auto found = broker.tools.find(tool);
-  if (found == broker.tools.end()) return nullptr;
-  if (caller != kSessionCaller) {
-    const auto calling = broker.tools.find(caller);
-    if (calling == broker.tools.end() || std::ranges::count(calling->second.can_use, tool) == 0) return nullptr;
-  }
-  const ToolSettings& settings = found->second;
-  const auto edge = settings.from.find(caller);
-  const ToolEdgeSettings* chosen = edge != settings.from.end() ? &edge->second
-                                   : settings.sandbox          ? &*settings.sandbox
-                                                               : nullptr;
-  return chosen == nullptr || chosen->denied ? nullptr : chosen;
-}
-
 Verdict direct_exec_verdict(const std::string& tool) {
-  return {.rule = "direct-exec", .reason = "it is brokered: run it as `" + tool + "`, with the PATH that cordon set"};
+  return {.rule = Rule::direct_exec,
+          .reason = "it is brokered: run it as `" + tool + "`, with the PATH that cordon set"};
 }
 
-InvocationVerdict invocation_verdict(const BrokerSettings& broker, const std::string& tool, const std::string& caller,
+InvocationVerdict invocation_verdict(const CommandRules& commands, const std::string& tool, const std::string& caller,
                                      const Strings& arguments, const Environment& environment) {
-  if (const Sourced* block = find_block(broker, tool)) {
-    const std::string fix = block->origin.starts_with("--") ? "" : "--allow-command " + shell_word(tool);
-    return {.verdict = {
-                .rule = "command-blocked", .reason = "the command is blocked", .origin = block->origin, .fix = fix}};
+  if (const auto block = commands.blocked.find(tool); block != commands.blocked.end()) {
+    const Fix fix = block->second.is_flag() ? Fix{} : Fix{Fix::allow_command, tool};
+    return {
+        .verdict = {
+            .rule = Rule::command_blocked, .reason = "the command is blocked", .origin = block->second, .fix = fix}};
   }
-  if (!broker.tools.contains(tool)) {
+  if (!commands.tools.contains(tool)) {
     return {Decision::allow,
-            {.allowed = true, .rule = "not-brokered", .reason = "it runs in its caller's own sandbox"}};
+            {.allowed = true, .rule = Rule::not_brokered, .reason = "it runs in its caller's own sandbox"}};
   }
-  const std::string& origin = broker.tools.at(tool).origin;
-  const ToolEdgeSettings* edge = find_edge(broker, tool, caller);
-  if (edge == nullptr) {
+  const auto& [origin, by_caller] = commands.tools.at(tool);
+  if (!by_caller.contains(caller)) {
     const std::string who = caller == kSessionCaller ? "the session" : caller;
-    return {.verdict = {.rule = "caller-not-allowed", .reason = who + " may not run " + tool, .origin = origin}};
+    return {.verdict = {.rule = Rule::caller_not_allowed, .reason = who + " may not run " + tool, .origin = origin}};
   }
+  const InvocationPolicy& edge = by_caller.at(caller);
   for (const Decision decision : {Decision::deny, Decision::approve, Decision::allow}) {
-    for (const InvocationRule& rule : edge->rules) {
+    for (const InvocationRule& rule : edge.rules) {
       if (rule.decision != decision || !matches(rule, arguments, environment)) continue;
-      InvocationVerdict result = decided(decision, "invocation", rule.reason, origin);
+      InvocationVerdict result = decided(decision, kByRule, rule.reason, origin);
       result.approval = rule.approval;
       return result;
     }
   }
-  const bool lists_what_is_allowed = std::ranges::count(edge->rules, Decision::allow, &InvocationRule::decision) > 0;
-  return decided(edge->fallback.value_or(lists_what_is_allowed ? Decision::deny : Decision::allow), "default", "",
+  const bool lists_what_is_allowed = std::ranges::count(edge.rules, Decision::allow, &InvocationRule::decision) > 0;
+  return decided(edge.fallback.value_or(lists_what_is_allowed ? Decision::deny : Decision::allow), kByDefault, "",
                  origin);
 }
 

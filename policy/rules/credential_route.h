@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/host_env.h"
-#include "policy/profile/settings.h"
+#include "policy/rules/endpoint.h"
 #include "policy/rules/host.h"
 
 namespace cordon {
@@ -24,25 +23,10 @@ struct CredentialRoute {
   std::string format;  // what is sent, with {} for the key
   std::string tls_ca;  // an absolute path, or empty
   EndpointPolicy endpoints;
-  std::string origin;
+  Origin origin;
 
-  std::string base_path() const;  // without a trailing slash
+  // Without a trailing slash.
+  std::string base_path() const { return upstream.target.substr(0, upstream.target.find_last_not_of('/') + 1); }
 };
-
-struct ResolvedCredentials {
-  std::vector<CredentialRoute> routes;
-  // The user's own base URL for an optional service that has no key: the client logs in by itself there.
-  std::vector<std::pair<HostPort, std::string>> keyless_upstreams;  // each with its variable's name
-  Strings secret_variables;
-  Strings secret_files;
-};
-
-// Reads no secret. With `network_off` it only finds the variables and files to withhold. Throws Error.
-ResolvedCredentials resolve_credentials(const NetworkSettings& settings, const HostEnv& host, bool network_off);
-
-// The canonical path that a file:// key names.
-std::string credential_file(const std::string& key, const HostEnv& host);
-
-Strings credential_service_names();
 
 }  // namespace cordon

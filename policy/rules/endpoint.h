@@ -5,9 +5,23 @@
 #include <string>
 #include <string_view>
 
-#include "policy/profile/settings.h"
+#include "policy/rules/approval.h"
+#include "policy/rules/verdict.h"
 
 namespace cordon {
+
+struct EndpointRule {
+  Decision decision = Decision::allow;
+  std::string method;  // "*" for any
+  std::string path;    // `*` is one segment, `**` any number
+  std::string reason;
+  ApprovalRoute approval;
+};
+
+struct EndpointPolicy {
+  std::vector<EndpointRule> rules;
+  std::optional<Decision> fallback;  // unset: deny if there is an allow rule, else allow
+};
 
 // The decoded segments of a request's path. Empty if servers could disagree about what it names: dot or empty
 // segments, path parameters, backslashes, control characters, or an encoded slash or percent sign.

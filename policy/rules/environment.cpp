@@ -63,7 +63,7 @@ bool looks_secret(std::string_view name, std::string_view value) {
          has_url_password(value);
 }
 
-FilteredEnvironment filter_environment(const Environment& source, const EnvironmentSettings& settings,
+FilteredEnvironment filter_environment(const Environment& source, const EnvironmentRules& settings,
                                        const NetworkPolicy& network) {
   FilteredEnvironment result;
   for (const auto& [name, value] : source) {

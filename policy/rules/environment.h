@@ -4,10 +4,17 @@
 #include <string_view>
 
 #include "base/host_env.h"
-#include "policy/profile/settings.h"
 #include "policy/rules/network.h"
 
 namespace cordon {
+
+struct EnvironmentRules {
+  std::optional<Strings> allow;  // names or wildcards; when set, nothing else passes
+  Strings deny;
+  Strings forward;  // --env and environment.forward_vars: passed even if they look like secrets
+  std::map<std::string, std::string> set;
+  std::map<std::string, std::string> secrets;  // variable name -> credential key; the real value is handed over
+};
 
 bool looks_secret(std::string_view name, std::string_view value);
 
@@ -16,7 +23,7 @@ struct FilteredEnvironment {
   Strings withheld;  // names that --env would forward
 };
 
-FilteredEnvironment filter_environment(const Environment& source, const EnvironmentSettings& settings,
+FilteredEnvironment filter_environment(const Environment& source, const EnvironmentRules& settings,
                                        const NetworkPolicy& network);
 
 // Points package managers and compilers at `cache_dir`.

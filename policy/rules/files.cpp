@@ -118,10 +118,10 @@ FileDecision decide(const FilePolicy& files, std::string_view path, Access acces
 }
 
 Verdict explain_restriction(const Restriction& restriction, bool granted) {
-  Verdict verdict{.rule = restriction.hides ? "hidden" : "protected", .origin = restriction.origin};
-  verdict.reason = restriction.pattern.is_glob() ? verdict.rule + " as " + restriction.pattern.text() : verdict.rule;
+  Verdict verdict{.rule = restriction.hides ? Rule::hidden : Rule::protected_, .origin = restriction.origin};
+  verdict.reason = rule_name(verdict.rule) + (restriction.pattern.is_glob() ? " as " + restriction.pattern.text() : "");
   if (granted && !restriction.hides && restriction.lifting == Lifting::by_bypass) {
-    verdict.fix = "--bypass-protection " + shell_word(restriction.pattern.root());
+    verdict.fix = {Fix::bypass_protection, restriction.pattern.root()};
   }
   return verdict;
 }
@@ -228,18 +228,18 @@ Verdict explain_file(const FilePolicy& files, const FileDecision& decision, Acce
   if (decision.restriction != nullptr) return explain_restriction(*decision.restriction, decision.grant != nullptr);
   if (decision.grant != nullptr) {
     return {.allowed = true,
-            .rule = "granted",
+            .rule = Rule::granted,
             .reason = std::string(access_name(decision.grant->access)) + " access to " + decision.grant->path,
             .origin = decision.grant->origin};
   }
   if (access != Access::read && files.read_only) {
-    return {.rule = "read-only-mode", .reason = "the mode is read_only", .fix = "--mode workspace_write"};
+    return {.rule = Rule::read_only_mode, .reason = "the mode is read_only", .fix = {Fix::mode, "workspace_write"}};
   }
-  const std::string flag =
-      std::string(access == Access::read ? "--read" : "--allow") + (fix_is_directory ? " " : "-file ");
-  return {.rule = "not-granted",
+  const Fix::Flag for_directory = access == Access::read ? Fix::read : Fix::allow;
+  const Fix::Flag for_file = access == Access::read ? Fix::read_file : Fix::allow_file;
+  return {.rule = Rule::not_granted,
           .reason = access == Access::read ? "outside the readable paths" : "outside the writable paths",
-          .fix = flag + shell_word(fix_path),
+          .fix = {fix_is_directory ? for_directory : for_file, std::string(fix_path)},
           .approvable = true};
 }
 
@@ -274,11 +274,11 @@ Verdict socket_verdict(const FilePolicy& files, const std::string& path) {
     }
   }
   if (grant != nullptr) {
-    return {.allowed = true, .rule = "granted", .reason = "a granted unix socket", .origin = grant->origin};
+    return {.allowed = true, .rule = Rule::granted, .reason = "a granted unix socket", .origin = grant->origin};
   }
-  return {.rule = "host-socket",
+  return {.rule = Rule::host_socket,
           .reason = "a unix socket of the host",
-          .fix = path.starts_with('/') ? "--allow-unix-socket " + shell_word(path) : ""};
+          .fix = path.starts_with('/') ? Fix{Fix::allow_unix_socket, path} : Fix{}};
 }
 
 bool host_may_run(std::string_view path) {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "policy/profile/settings.h"
+#include "policy/rules/access.h"
 #include "policy/rules/path_pattern.h"
 #include "policy/rules/verdict.h"
 
@@ -23,7 +23,7 @@ struct Grant {
   std::string path;
   Access access = Access::read;
   GrantKind kind = GrantKind::tree;
-  std::string origin;
+  Origin origin;
   bool executable = true;
   bool create = false;  // made when the run starts
   // Derived by finish_file_policy:
@@ -39,7 +39,7 @@ enum class Lifting : std::uint8_t { by_bypass, by_its_author, never };
 struct Restriction {
   PathPattern pattern;
   bool hides = false;  // every restriction protects
-  std::string origin;
+  Origin origin;
   Lifting lifting = Lifting::by_bypass;
   bool git_config = false;     // may be replaced by a copy whose changes are harmless
   bool git_rewrites = false;   // git writes it afresh at each checkout, with the content that it has
@@ -49,11 +49,13 @@ struct Restriction {
   Reach reach(std::string_view path) const;
 };
 
+enum class SocketScope : std::uint8_t { file, directory, subtree };
+
 struct SocketGrant {
   std::string path;
   SocketScope scope = SocketScope::file;
   bool bind = false;
-  std::string origin;
+  Origin origin;
 };
 
 struct FilePolicy {
@@ -61,6 +63,7 @@ struct FilePolicy {
   std::vector<Restriction> restrictions;  // those that some grant reaches
   std::vector<Restriction> inactive;      // the others, which only shape explanations and approvals
   std::vector<SocketGrant> sockets;
+  Strings quiet;  // refusals beneath these are routine
   bool read_only = false;
   std::string case_blind_tree;  // a guarded tree, if any, where one file answers to several spellings
   // A hidden path lies where Landlock cannot leave it out, so the kernel is never left to finish an open.

@@ -55,24 +55,12 @@ std::optional<Gap> find_gap(Guarantee guarantee, const Policy& policy, const Hos
 
 }  // namespace
 
-void check_waivers(const Strings& waivers) {
-  Strings names;
-  for (const GuaranteeInfo& info : kGuarantees) names.emplace_back(info.name);
-  names.emplace_back("limits");
-  for (const std::string& waiver : waivers) {
-    if (std::ranges::count(names, waiver) > 0) continue;
-    throw Error("unknown-guarantee", "there is no guarantee called " + shell_word(waiver),
-                "use one of " + join(names, ", "));
-  }
-}
-
 std::string_view standing_name(Standing standing) {
   constexpr std::array<std::string_view, 4> kNames{"enforced", "not-asked", "waived", "unavailable"};
   return kNames.at(static_cast<std::size_t>(standing));
 }
 
 Guarantees assess_guarantees(const Policy& policy, const HostAbilities& host) {
-  check_waivers(policy.settings.waive);
   Guarantees result;
   for (const GuaranteeInfo& info : kGuarantees) {
     GuaranteeStatus& status = result.emplace_back(GuaranteeStatus{.info = &info});
@@ -83,7 +71,7 @@ Guarantees assess_guarantees(const Policy& policy, const HostAbilities& host) {
     } else if (const std::optional<Gap> gap = find_gap(info.guarantee, policy, host)) {
       const bool by_watch = policy.watch == Watch::none && host.landlock_abi >= kOldestLandlockAbi &&
                             (info.guarantee == Guarantee::protect || info.guarantee == Guarantee::metadata);
-      const bool waived = by_watch || std::ranges::count(policy.settings.waive, info.name) > 0;
+      const bool waived = by_watch || policy.waivers.has(info.guarantee);
       status = {&info, waived ? Standing::waived : Standing::unavailable, gap->reason, gap->remedy};
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -27,14 +28,14 @@ Mode parse_mode(const Sourced& setting) {
     if (info.name == name) return info.mode;
     names.emplace_back(info.name);
   }
-  throw Error("unknown-mode", setting.origin + " names the mode " + shell_word(setting.value),
+  throw Error("unknown-mode", setting.origin.text() + " names the mode " + shell_word(setting.value),
               "use one of " + join(names, ", "));
 }
 
 Watch parse_watch(const Sourced& setting) {
   const auto* found = std::ranges::find(kWatchNames, setting.value);
   if (found == kWatchNames.end()) {
-    throw Error("unknown-watch", setting.origin + " names the level " + shell_word(setting.value),
+    throw Error("unknown-watch", setting.origin.text() + " names the level " + shell_word(setting.value),
                 "use none, writes or all");
   }
   return static_cast<Watch>(found - kWatchNames.begin());

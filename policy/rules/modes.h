@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "policy/profile/settings.h"
+#include "policy/rules/origin.h"
 
 namespace cordon {
 

@@ -5,11 +5,7 @@
 #include <string>
 #include <vector>
 
-#include <nlohmann/json_fwd.hpp>
-
-#include "base/host_env.h"
 #include "base/ip_address.h"
-#include "policy/profile/settings.h"
 #include "policy/rules/credential_route.h"
 #include "policy/rules/host.h"
 #include "policy/rules/verdict.h"
@@ -18,13 +14,25 @@ namespace cordon {
 
 enum class NetworkMode : std::uint8_t { off, proxied, open };
 
+struct PortRange {
+  std::uint16_t first = 0;
+  std::uint16_t last = 0;
+  Origin origin;
+};
+
 struct HostRule {
   HostPattern pattern;
   std::string path;  // a glob; empty for the whole host
-  std::string origin;
+  Origin origin;
   std::string method;  // upper case; empty for any. Set only with a path
 
   std::string text() const { return (method.empty() ? "" : method + " ") + pattern.text() + path; }
+};
+
+// The parent proxy as the user named it. Where none is named, the host's variables decide.
+struct UpstreamChoice {
+  std::optional<std::string> proxy;
+  Strings bypass;
 };
 
 // The proxy that cordon's own proxy goes through.
@@ -47,18 +55,17 @@ struct NetworkPolicy {
   std::vector<CredentialRoute> routes;
   Strings profiles;  // the network profiles whose hosts are in `allowed`
   bool ask_for_hosts = false;
+  std::uint16_t proxy_port = 0;
+  UpstreamChoice upstream;
   std::optional<ParentProxy> http_parent;
   std::optional<ParentProxy> https_parent;  // also for tunnels
   std::vector<HostPattern> parent_bypass;
 
-  bool needs_proxy() const;
+  bool needs_proxy() const {
+    return mode == NetworkMode::proxied ||
+           (mode == NetworkMode::open && (!routes.empty() || http_parent || https_parent));
+  }
 };
-
-// `ask_for_hosts`: unlisted hosts wait for an approval, so the proxy runs even with an empty list.
-NetworkPolicy resolve_network(const NetworkSettings& settings, const HostEnv& host, bool ask_for_hosts);
-
-// resolve_network does this only for a policy that needs the proxy. Throws Error.
-void resolve_parent_proxies(const NetworkSettings& settings, const HostEnv& host, NetworkPolicy& policy);
 
 // For a name or address as a client spells it. Looks nothing up.
 Verdict host_verdict(const NetworkPolicy& policy, const std::string& host, std::uint16_t port);
@@ -91,11 +98,5 @@ const ParentProxy* parent_for(const NetworkPolicy& policy, const HostPort& serve
 bool is_forbidden_address(const IpAddress& address);
 
 const PortRange* find_port(const std::vector<PortRange>& ranges, std::uint16_t port);
-
-Strings network_profile_names();
-
-// One line for the banner, and the form that the record and --dry-run show. Neither holds a secret.
-std::string network_summary(const NetworkPolicy& policy);
-nlohmann::ordered_json network_json(const NetworkPolicy& policy);
 
 }  // namespace cordon

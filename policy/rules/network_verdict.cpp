@@ -31,15 +31,15 @@ bool is_forbidden(const Host& host) {
 }
 
 Verdict forbidden() {
-  return {.rule = "forbidden-address", .reason = "link-local and cloud-metadata addresses are always refused"};
+  return {.rule = Rule::forbidden_address, .reason = "link-local and cloud-metadata addresses are always refused"};
 }
 
 Verdict denied_by(const HostRule& rule) {
-  return {.rule = "host-denied", .reason = "denied by the rule " + rule.text(), .origin = rule.origin};
+  return {.rule = Rule::host_denied, .reason = "denied by the rule " + rule.text(), .origin = rule.origin};
 }
 
-Verdict allowed_by(std::string rule, std::string reason, std::string origin) {
-  return {.allowed = true, .rule = std::move(rule), .reason = std::move(reason), .origin = std::move(origin)};
+Verdict allowed_by(Rule rule, std::string reason, Origin origin = {}) {
+  return {.allowed = true, .rule = rule, .reason = std::move(reason), .origin = std::move(origin)};
 }
 
 bool is_localhost(const Host& host) {
@@ -72,28 +72,28 @@ Verdict loopback_verdict(const NetworkPolicy& policy, const HostPort& server) {
   if (server.host.is_local()) {
     for (const HostRule& rule : policy.allowed) {
       if (rule.pattern.port != 0 && rule.pattern.host.is_local() && covers(rule, server)) {
-        return allowed_by("host-allowed", "allowed by the rule " + rule.text(), rule.origin);
+        return allowed_by(Rule::host_allowed, "allowed by the rule " + rule.text(), rule.origin);
       }
     }
     for (const CredentialRoute& route : policy.routes) {
       if (serves(route, server))
-        return allowed_by("credential-route", "the upstream of " + route.service, route.origin);
+        return allowed_by(Rule::credential_route, "the upstream of " + route.service, route.origin);
     }
   }
   if (const PortRange* range = find_port(policy.open_ports, server.port)) {
-    return allowed_by("open-port", "an open loopback port", range->origin);
+    return allowed_by(Rule::open_port, "an open loopback port", range->origin);
   }
-  return {.rule = "host-loopback",
+  return {.rule = Rule::host_loopback,
           .reason = server.host.is_local() ? "the host's loopback services are closed"
                                            : "it resolves to loopback, and the host's loopback services are closed",
-          .fix = "--open-port " + std::to_string(server.port)};
+          .fix = {Fix::open_port, std::to_string(server.port)}};
 }
 
 // Allowed for its own sake, rather than as a credential's upstream.
 std::optional<Verdict> listing(const NetworkPolicy& policy, const HostPort& server) {
-  if (policy.mode == NetworkMode::open) return allowed_by("network-open", "the network is open", "");
+  if (policy.mode == NetworkMode::open) return allowed_by(Rule::network_open, "the network is open");
   for (const HostRule& rule : policy.allowed) {
-    if (covers(rule, server)) return allowed_by("host-allowed", "allowed by the rule " + rule.text(), rule.origin);
+    if (covers(rule, server)) return allowed_by(Rule::host_allowed, "allowed by the rule " + rule.text(), rule.origin);
   }
   return std::nullopt;
 }
@@ -103,9 +103,9 @@ Verdict unlisted(const NetworkPolicy& policy, const HostPort& server) {
   const bool usual_port = server.port == 80 || server.port == 443;
   const bool name_port = server.port != 0 && (!usual_port || std::ranges::any_of(policy.allowed, lists_host));
   const bool off = policy.mode == NetworkMode::off;
-  return {.rule = off ? "network-off" : "host-not-allowed",
+  return {.rule = off ? Rule::network_off : Rule::host_not_allowed,
           .reason = off ? "the network is off" : "not an allowed host",
-          .fix = "--allow-domain " + shell_word(name_port ? server.text() : server.host.name),
+          .fix = {Fix::allow_domain, name_port ? server.text() : server.host.name},
           .approvable = true};
 }
 
@@ -136,9 +136,9 @@ const HostRule* find_path_rule(const std::vector<HostRule>& rules, const HostPor
 }
 
 Verdict path_not_allowed(const Url& url) {
-  return {.rule = "path-not-allowed",
+  return {.rule = Rule::path_not_allowed,
           .reason = "not an allowed path or method of this host",
-          .fix = "--allow-domain " + shell_word(url.origin().append(url.path()))};
+          .fix = {Fix::allow_domain, url.origin().append(url.path())}};
 }
 
 Verdict path_verdict(const NetworkPolicy& policy, std::string_view method, const Url& url, const Strings& segments,
@@ -147,11 +147,11 @@ Verdict path_verdict(const NetworkPolicy& policy, std::string_view method, const
   if (has_path_rule(policy.allowed, url.server)) {
     const HostRule* rule = find_path_rule(policy.allowed, url.server, method, segments, false);
     if (rule == nullptr) return path_not_allowed(url);
-    return allowed_by("path-allowed", "allowed by the rule " + rule->text(), rule->origin);
+    return allowed_by(Rule::path_allowed, "allowed by the rule " + rule->text(), rule->origin);
   }
   Verdict verdict = host_verdict(policy, url.server);
-  if (verdict.rule == "credential-route" && !has_route) return path_not_allowed(url);
-  if (verdict.approvable) return allowed_by("approved", "its host was approved", "");
+  if (verdict.rule == Rule::credential_route && !has_route) return path_not_allowed(url);
+  if (verdict.approvable) return allowed_by(Rule::approved, "its host was approved");
   return verdict;
 }
 
@@ -160,21 +160,20 @@ void apply_endpoint_rules(RequestVerdict& result, std::string_view method, const
   const auto [decision, rule] =
       decide_endpoint(route.endpoints, method, segments, split(route.base_path(), '/').size());
   if (decision == Decision::allow) {
-    result.verdict = allowed_by("endpoint-allowed", "an allowed endpoint of " + route.service, route.origin);
+    result.verdict = allowed_by(Rule::endpoint_allowed, "an allowed endpoint of " + route.service, route.origin);
     return;
   }
   Verdict& verdict = result.verdict = {.origin = route.origin, .approvable = decision == Decision::approve};
   if (verdict.approvable) {
-    verdict.rule = "endpoint-needs-approval";
+    verdict.rule = Rule::endpoint_needs_approval;
     verdict.reason = "this endpoint of " + route.service + " needs approval";
   } else if (rule != nullptr) {
-    verdict.rule = "endpoint-denied";
+    verdict.rule = Rule::endpoint_denied;
     verdict.reason = "denied by the rule " + rule->method + " " + rule->path;
   } else {
-    verdict.rule = "endpoint-not-allowed";
+    verdict.rule = Rule::endpoint_not_allowed;
     verdict.reason = "not an allowed endpoint of " + route.service;
-    verdict.fix =
-        "--allow-endpoint " + shell_word(route.service + ":" + std::string(method) + ":" + std::string(url.path()));
+    verdict.fix = {Fix::allow_endpoint, route.service + ":" + std::string(method) + ":" + std::string(url.path())};
   }
   if (rule == nullptr) return;
   if (!rule->reason.empty()) verdict.reason = rule->reason;
@@ -231,7 +230,7 @@ const PortRange* find_port(const std::vector<PortRange>& ranges, std::uint16_t p
 
 Verdict host_verdict(const NetworkPolicy& policy, const std::string& host, std::uint16_t port) {
   const auto parsed = Host::parse(host);
-  if (!parsed) return {.rule = "bad-host", .reason = "not a valid host name or address"};
+  if (!parsed) return {.rule = Rule::bad_host, .reason = "not a valid host name or address"};
   return host_verdict(policy, HostPort{*parsed, port});
 }
 
@@ -241,7 +240,8 @@ Verdict host_verdict(const NetworkPolicy& policy, const HostPort& server) {
   if (server.host.is_local()) return loopback_verdict(policy, server);
   if (auto verdict = listing(policy, server)) return *verdict;
   for (const CredentialRoute& route : policy.routes) {
-    if (serves(route, server)) return allowed_by("credential-route", "the upstream of " + route.service, route.origin);
+    if (serves(route, server))
+      return allowed_by(Rule::credential_route, "the upstream of " + route.service, route.origin);
   }
   return unlisted(policy, server);
 }
@@ -263,7 +263,7 @@ Verdict address_verdict(const NetworkPolicy& policy, const HostPort& server, con
   const HostPort resolved{Host::of(address), server.port};
   if (const HostRule* rule = find_denial(policy, resolved)) return denied_by(*rule);
   if (resolved.host.is_local()) return loopback_verdict(policy, server);
-  return allowed_by("host-allowed", "an address of an allowed host", "");
+  return allowed_by(Rule::host_allowed, "an address of an allowed host");
 }
 
 bool is_inspected(const NetworkPolicy& policy, const HostPort& server) {
@@ -281,7 +281,7 @@ RequestVerdict request_verdict(const NetworkPolicy& policy, std::string_view met
   if (!segments && allows_every_path(policy, method, url.server, result.route))
     segments = path_segments(with_slashes_decoded(url.path()));
   if (!segments || (result.route != nullptr && may_climb(url.path()))) {
-    result.verdict = {.rule = "ambiguous-path",
+    result.verdict = {.rule = Rule::ambiguous_path,
                       .reason = "servers differ on what this path means (%2F, //, ; or dots), so no rule can judge it"};
     return result;
   }

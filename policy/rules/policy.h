@@ -1,29 +1,57 @@
 #pragma once
 
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
-#include "base/host_env.h"
-#include "base/subprocess.h"
-#include "policy/build/git_layout.h"
-#include "policy/profile/settings.h"
+#include "policy/rules/approval.h"
+#include "policy/rules/commands.h"
+#include "policy/rules/environment.h"
 #include "policy/rules/files.h"
 #include "policy/rules/modes.h"
 #include "policy/rules/network.h"
 #include "policy/rules/tiers.h"
+#include "policy/rules/waivers.h"
 
 namespace cordon {
 
+struct GitLayout {
+  std::string toplevel;
+  std::string git_dir;
+  std::string common_dir;
+  // The git directory names this work tree as its own. A `.git` file alone proves nothing: a sandbox may have left it.
+  bool confirmed = false;
+};
+
+struct RollbackRules {
+  bool enabled = false;
+  Strings exclude_patterns;  // path components
+  Strings exclude_globs;     // file names
+};
+
+struct OpenUrlRules {
+  Strings allow_origins;
+  bool allow_localhost = false;
+};
+
+struct Tool;
+using Tools = std::map<std::string, Tool>;
+
 // Everything that one sandbox may do. It is built once and never changes.
 struct Policy {
-  std::string name = "session";  // or the brokered tool's
-  Settings settings;             // what it was built from
+  std::string name = kSessionCaller;  // or the brokered tool's
+  std::string profile;
+  bool profile_from_command = false;  // nobody named it: the command's name did
   Strings notices;
 
   Tier tier = Tier::sandbox;
+  std::optional<Origin> tier_origin;  // of the setting that named it, if one did
+  std::optional<Origin> worktree;     // set when one is asked for
   Mode mode = Mode::workspace_write;
-  std::string mode_origin = "default";
+  Origin mode_origin = Origin::own("default");
   Watch watch = Watch::writes;
+  Waivers waivers;
 
   std::string workspace;
   std::optional<GitLayout> repository;
@@ -32,33 +60,47 @@ struct Policy {
   std::string cache_dir;
   std::string run_dir;  // holds public_dir() and the tools' temp directories; made only if needed
 
-  Strings shims;  // the names in shim_dir(), which is first on PATH if there are any
-
   FilePolicy files;
   NetworkPolicy network;
+  CommandRules commands;
+  Strings shims;                       // the names in shim_dir(), which is first on PATH if there are any
+  std::shared_ptr<const Tools> tools;  // only in the session's policy, and only once it is about to run
+  ApprovalRules approvals;
+  RollbackRules rollback;
+  OpenUrlRules open_urls;
 
   Strings argv;            // empty for a policy that is only looked at
   std::string executable;  // as found on PATH
   std::string cwd;
   Environment environment;
+  std::map<std::string, std::string> secrets;  // variables that get a real key at the launch, and where each key is
   Strings withheld_variables;
+  bool keep_processes = false;
 
   // False for danger_full_access and the tiers that do not isolate rights.
-  bool confined() const;
+  bool confined() const {
+    return mode != Mode::danger_full_access && (tier == Tier::sandbox || tier == Tier::container);
+  }
   // Every sandbox of the run reads it, and none writes it: shims and certificates.
   std::string public_dir() const { return run_dir + "/public"; }
   std::string shim_dir() const { return public_dir() + "/bin"; }
-  bool may_write(const std::string& path) const;
+  bool may_write(const std::string& path) const { return decide_file(files, path, Access::write).grant != nullptr; }
 };
 
-// `argv` may be empty. Looks at the disk but changes nothing. Throws Error.
-Policy build_policy(Settings settings, const HostEnv& host, const Strings& argv);
+// One tool, as one caller runs it.
+struct ToolPolicy {
+  Policy policy;                      // its `environment` holds what is set for the tool, whatever the caller has
+  EnvironmentRules caller_variables;  // which of the caller's pass
+  Strings argv_prepend;
+  ToolLimits limits;
+};
 
-// --workdir, else the current directory; canonical. Throws Error.
-std::string resolve_workspace(const Settings& settings, const HostEnv& host);
+struct Tool {
+  std::string executable;  // canonical; empty if the tool is not installed
+  std::map<std::string, ToolPolicy> by_caller;
+};
 
-// Where the caches of all workspaces are, and the one for this workspace.
-std::string workspace_caches_dir(const HostEnv& host);
-std::string workspace_cache_dir(const HostEnv& host, const std::string& workspace);
+// The environment of one launch.
+Environment tool_environment(const ToolPolicy& tool, const Environment& callers);
 
 }  // namespace cordon

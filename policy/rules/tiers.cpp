@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace cordon {
 namespace {
@@ -68,21 +69,6 @@ Tier parse_tier(const std::string& name) {
     names.emplace_back(info.name);
   }
   throw Error("unknown-tier", fmt::format("there is no tier named \"{}\"", name), "use one of: " + join(names, ", "));
-}
-
-Tier resolve_tier(const Settings& settings) {
-  const bool unconfined = settings.mode && settings.mode->value.starts_with("danger");
-  const Tier implied = unconfined ? Tier::direct : Tier::sandbox;
-  const Tier tier = settings.tier ? parse_tier(settings.tier->value) : implied;
-  if (settings.mode && settings.tier && tier_info(tier).isolates_rights == unconfined) {
-    throw Error(
-        "isolation-conflict",
-        fmt::format("the tier {} ({}) {}, which contradicts the mode {} ({})", tier_name(tier), settings.tier->origin,
-                    unconfined ? "confines" : "confines nothing", settings.mode->value, settings.mode->origin),
-        unconfined ? "for a confined run give --mode workspace_write; for an unconfined one, --tier direct"
-                   : "for a confined run give --tier sandbox; for an unconfined one, --mode danger_full_access");
-  }
-  return settings.worktree ? std::max(tier, Tier::worktree) : tier;
 }
 
 }  // namespace cordon

@@ -2,9 +2,8 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
-
-#include "policy/profile/settings.h"
 
 namespace cordon {
 
@@ -29,8 +28,5 @@ std::string_view versions_text(Versions versions);
 
 // Throws Error.
 Tier parse_tier(const std::string& name);
-
-// The tier that a mode, a tier and a wish for a worktree add up to. Throws Error if they contradict each other.
-Tier resolve_tier(const Settings& settings);
 
 }  // namespace cordon

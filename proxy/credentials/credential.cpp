@@ -81,7 +81,8 @@ std::string Credential::target_with_path_key(std::string_view target) const {
   const std::string pattern = fill_in(route_->field, phantom_);
   const std::size_t at = target.find(pattern);
   if (at == kNone || at > route_->base_path().size() + (pattern.starts_with('/') ? 0 : 1)) {
-    throw Refusal(kBadRequest, "no-phantom-key", "the path must start with " + route_->field + " and the phantom key");
+    throw Refusal(kBadRequest, Rule::no_phantom_key,
+                  "the path must start with " + route_->field + " and the phantom key");
   }
   const Wiped replacement(fill_in(route_->format, wire_form()));
   std::string result;

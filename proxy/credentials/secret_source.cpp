@@ -78,7 +78,7 @@ std::string from_keyring(const std::string& key, const HostEnv& host, const Writ
 }
 
 std::string from_file(const std::string& key, const HostEnv& host) {
-  auto content = try_read_file(credential_file(key, host), kLongestSecret);
+  auto content = try_read_file(host.locate(key.substr(std::string_view("file://").size())), kLongestSecret);
   if (!content) refuse(key, errno_text(errno), "name a readable regular file of at most 64 KiB");
   return cleaned(Wiped(std::move(*content)).text);
 }

@@ -39,9 +39,9 @@ class HttpReader::Parser {
   virtual bool put_end() = 0;
   virtual bool is_complete() const = 0;
 
-  [[noreturn]] void refuse(int status, const char* rule, const std::string& fault) const {
+  [[noreturn]] void refuse(int status, Rule rule, const std::string& fault) const {
     if (is_request) throw Refusal(status, rule, "the request is refused: " + fault);
-    throw Refusal(kBadGateway, "bad-response", "the upstream's response is refused: " + fault);
+    throw Refusal(kBadGateway, Rule::bad_response, "the upstream's response is refused: " + fault);
   }
 
   void feed(std::string& input) {
@@ -49,10 +49,11 @@ class HttpReader::Parser {
     if (!input.empty()) input.erase(0, put(input, error));
     const bool needs_more = error == http::error::need_more;
     if (error == http::error::header_limit || (needs_more && input.size() > limit) || field_count > kMostFields) {
-      refuse(431, "head-too-large", fmt::format("its head passes {} bytes or {} fields", limit, kMostFields));
+      refuse(431, Rule::head_too_large, fmt::format("its head passes {} bytes or {} fields", limit, kMostFields));
     }
-    if (error == http::error::bad_version) refuse(505, "http-version", "only HTTP/1.0 and HTTP/1.1 are spoken here");
-    if (error && !needs_more) refuse(kBadRequest, "malformed-request", error.message());
+    if (error == http::error::bad_version)
+      refuse(505, Rule::http_version, "only HTTP/1.0 and HTTP/1.1 are spoken here");
+    if (error && !needs_more) refuse(kBadRequest, Rule::malformed_request, error.message());
   }
 
   // RFC 9112, section 6: whatever two parsers could frame differently is refused.
@@ -62,9 +63,9 @@ class HttpReader::Parser {
     const bool plainly_chunked = same_name(head.get("transfer-encoding"), "chunked") && head.version == 11;
     const bool one_length = lengths == 0 || (lengths == 1 && parse_unsigned(head.get("content-length")));
     if ((codings > 0 && (codings > 1 || lengths > 0 || !plainly_chunked)) || (is_request && !one_length)) {
-      refuse(kBadRequest, "ambiguous-framing", "Content-Length and Transfer-Encoding leave its length in doubt");
+      refuse(kBadRequest, Rule::ambiguous_framing, "Content-Length and Transfer-Encoding leave its length in doubt");
     }
-    if (is_request && head.count("host") > 1) refuse(kBadRequest, "malformed-request", "it has two Host fields");
+    if (is_request && head.count("host") > 1) refuse(kBadRequest, Rule::malformed_request, "it has two Host fields");
   }
 
   bool is_request;
@@ -158,7 +159,7 @@ HttpReader::~HttpReader() = default;
 bool HttpReader::take_head(std::string& input) {
   if (parser_->is_request && parser_->head.method.empty() && !input.empty()) {
     // Another protocol would never send the empty line that Beast waits for.
-    if (input[0] < 'A' || input[0] > 'z') parser_->refuse(kBadRequest, "malformed-request", "it is not HTTP");
+    if (input[0] < 'A' || input[0] > 'z') parser_->refuse(kBadRequest, Rule::malformed_request, "it is not HTTP");
   }
   parser_->feed(input);
   if (parser_->head_done) parser_->check_framing();

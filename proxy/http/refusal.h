@@ -17,7 +17,7 @@ class Refusal : public std::runtime_error {
  public:
   explicit Refusal(Verdict verdict, int status = kForbidden)
       : std::runtime_error(verdict.reason), verdict_(std::move(verdict)), status_(status) {}
-  Refusal(int status, const char* rule, const std::string& reason)
+  Refusal(int status, Rule rule, const std::string& reason)
       : std::runtime_error(reason), verdict_{.rule = rule, .reason = reason}, status_(status) {}
 
   const Verdict& verdict() const { return verdict_; }

@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "policy/profile/document.h"
-#include "policy/rules/policy.h"
+#include "policy/profile/settings.h"
 
 namespace cordon {
 namespace {
@@ -24,6 +24,8 @@ std::optional<Enum> find_name(const auto& names, std::string_view name) {
   return found == names.end() ? std::nullopt : std::optional(static_cast<Enum>(found - names.begin()));
 }
 
+const Origin kSavedApprovalOrigin{Origin::Kind::saved_approval};
+
 struct Saved {
   std::string workspace;
   Permission permission;
@@ -32,12 +34,12 @@ struct Saved {
 Saved read_entry(const Node& node) {
   const auto kind = parse_approval_kind(node["kind"].text);
   Saved saved{node["workspace"].text,
-              {kind.value_or(ApprovalKind::path), node["operation"].text, node["target"].text,
+              {kind.value_or(ApprovalKind::path), Operation::named(node["operation"].text), node["target"].text,
                node["directory"].is_true(), node["caller"].text}};
   const Permission& permission = saved.permission;
-  const bool bad_path =
-      kind == ApprovalKind::path &&
-      (!permission.target.starts_with('/') || (permission.operation != "read" && permission.operation != "write"));
+  const bool bad_path = kind == ApprovalKind::path &&
+                        (!permission.target.starts_with('/') ||
+                         (permission.operation != Operation::read && permission.operation != Operation::write));
   if (!kind || bad_path || saved.workspace.empty() || permission.target.empty())
     throw node.error("this approval is incomplete", "correct or remove it", "bad-approvals");
   return saved;
@@ -59,7 +61,7 @@ std::string saved_text(const std::vector<Saved>& saved) {
   for (const auto& [workspace, permission] : saved) {
     nlohmann::ordered_json entry{{"workspace", workspace},
                                  {"kind", approval_kind_name(permission.kind)},
-                                 {"operation", permission.operation},
+                                 {"operation", permission.operation.name()},
                                  {"target", permission.target}};
     if (permission.directory) entry["directory"] = true;
     if (!permission.caller.empty()) entry["caller"] = permission.caller;
@@ -106,8 +108,8 @@ std::optional<ApprovalAnswer> parse_typed_answer(std::string_view line) {
 Permission Permission::asked_by(const ApprovalRequest& request) {
   Permission permission{request.kind, request.operation, request.target};
   if (request.kind == ApprovalKind::path) {
-    permission.operation = request.operation == "read" || request.operation == "list" ? "read" : "write";
-    permission.directory = request.operation == "list" || request.operation == "mkdir";
+    permission.operation = request.operation.only_reads() ? Operation::read : Operation::write;
+    permission.directory = request.operation == Operation::list || request.operation == Operation::mkdir;
   } else if (request.kind != ApprovalKind::host) {
     permission.caller = request.asker.substr(0, request.asker.rfind(" (pid "));
   }
@@ -116,7 +118,7 @@ Permission Permission::asked_by(const ApprovalRequest& request) {
 
 bool Permission::covers(const Permission& other) const {
   if (kind != ApprovalKind::path || other.kind != kind) return *this == other;
-  if (operation != "write" && other.operation != "read") return false;
+  if (operation != Operation::write && other.operation != Operation::read) return false;
   return directory ? is_within(other.target, target) : other.target == target && !other.directory;
 }
 
@@ -159,7 +161,7 @@ void apply_saved_approvals(const HostEnv& host, Settings& settings) {
       network.allow_domains.push_back({permission.target, kSavedApprovalOrigin});
     if (permission.kind != ApprovalKind::path || !can_be_granted(permission)) continue;
     settings.filesystem.grants.push_back({permission.target,
-                                          permission.operation == "read" ? Access::read : Access::readwrite,
+                                          permission.operation == Operation::read ? Access::read : Access::readwrite,
                                           !permission.directory, kSavedApprovalOrigin});
   }
 }

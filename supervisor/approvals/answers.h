@@ -11,6 +11,8 @@
 
 namespace cordon {
 
+struct Settings;
+
 enum class ApprovalScope : std::uint8_t { once, run, always };
 
 struct ApprovalAnswer {
@@ -30,7 +32,7 @@ std::optional<ApprovalAnswer> parse_typed_answer(std::string_view line);
 // What a yes that outlasts its request allows.
 struct Permission {
   ApprovalKind kind = ApprovalKind::path;
-  std::string operation;  // for a path, "read" or "write", which includes reading
+  Operation operation;  // for a path, read or write, which includes reading
   std::string target;
   bool directory = false;  // covers what is beneath it
   std::string caller;      // for a command or an endpoint: "session", or a tool's name
@@ -44,8 +46,6 @@ struct Permission {
 std::string saved_approvals_file(const HostEnv& host);
 std::vector<Permission> load_saved_approvals(const HostEnv& host, const std::string& workspace);
 void save_approval(const HostEnv& host, const std::string& workspace, const Permission& permission);
-
-inline constexpr const char* kSavedApprovalOrigin = "saved approval";
 
 // Turns the saved paths and hosts of the settings' workspace into grants.
 void apply_saved_approvals(const HostEnv& host, Settings& settings);

@@ -1,20 +1,17 @@
 #pragma once
 
-#include "policy/profile/settings.h"
+#include "policy/rules/approval.h"
 
 namespace cordon {
 
 // The backend that needs no definition: a person, at the prompt or through `cordon approve`.
 inline constexpr const char* kPersonBackend = "terminal";
 
-// How capability elevation and each rule that says `approve` want to be asked. Empty if nothing asks.
-std::vector<ApprovalRoute> approval_routes(const Settings& settings);
+std::string backend_name(const ApprovalRules& settings, const ApprovalRoute& route);
+// The terminal if the name has no definition.
+const ApprovalBackend& find_backend(const ApprovalRules& settings, const std::string& name);
 
-std::string backend_name(const ApprovalSettings& settings, const ApprovalRoute& route);
-// Of type "terminal" if the name has no definition.
-const ApprovalBackendSetting& find_backend(const ApprovalSettings& settings, const std::string& name);
-
-// Whether a request on one of these routes can come to a person. Throws Error for a backend that cannot work.
-bool check_backends(const ApprovalSettings& settings, const std::vector<ApprovalRoute>& routes);
+// Whether a request on one of the routes can come to a person. Throws Error for a backend that cannot work.
+bool check_backends(const ApprovalRules& settings);
 
 }  // namespace cordon

@@ -28,9 +28,9 @@ bool any_covers(const std::vector<Permission>& permissions, const Permission& wa
 
 }  // namespace
 
-ApprovalQueue::ApprovalQueue(const Settings& settings, const HostEnv& host, EventSink& events, QueueOptions options)
-    : settings_(settings.approvals),
-      network_(settings.network),
+ApprovalQueue::ApprovalQueue(const Policy& policy, const HostEnv& host, EventSink& events, QueueOptions options)
+    : settings_(policy.approvals),
+      upstream_(policy.network.upstream),
       host_(host),
       events_(events),
       options_(std::move(options)),
@@ -84,17 +84,17 @@ void ApprovalQueue::begin(const ApprovalRequest& request, const std::function<vo
 
 void ApprovalQueue::ask(const std::string& backend, Inquiry inquiry) {
   if (closed_) return inquiry.done(denied_by("run-ended"));
-  const ApprovalBackendSetting& setting = find_backend(settings_, backend);
+  const ApprovalBackend& setting = find_backend(settings_, backend);
   if (inquiry.in_chain && setting.timeout_seconds)
     inquiry.deadline = std::min(inquiry.deadline, in_seconds(*setting.timeout_seconds));
-  if (setting.type == "chain") return ask_chain(setting, 0, inquiry);
-  if (setting.type == "webhook") return ask_webhook(backend, inquiry);
+  if (setting.type == ApprovalBackend::Type::chain) return ask_chain(setting, 0, inquiry);
+  if (setting.type == ApprovalBackend::Type::webhook) return ask_webhook(backend, inquiry);
   ask_person(std::move(inquiry));
 }
 
-void ApprovalQueue::ask_chain(const ApprovalBackendSetting& chain, std::size_t index, const Inquiry& inquiry) {
+void ApprovalQueue::ask_chain(const ApprovalBackend& chain, std::size_t index, const Inquiry& inquiry) {
   const Done next = [this, &chain, index, inquiry](const ApprovalAnswer& answer) {
-    const bool decided = answer.approved == (chain.mode == "any");
+    const bool decided = answer.approved == chain.any_suffices;
     if (decided || index + 1 == chain.backends.size()) return inquiry.done(answer);
     ask_chain(chain, index + 1, inquiry);
   };
@@ -111,7 +111,7 @@ void ApprovalQueue::ask_webhook(const std::string& name, const Inquiry& inquiry)
     finish({.approved = reply.approved, .backend = name});
   };
   try {
-    if (!webhooks_) webhooks_.emplace(network_, host_);
+    if (!webhooks_) webhooks_.emplace(upstream_, host_);
   } catch (const Error& error) {
     return conclude({.failure = error.what()});
   }
@@ -197,13 +197,14 @@ void ApprovalQueue::settle(const std::function<bool(const Waiting&)>& chosen, co
 
 void ApprovalQueue::record(const ApprovalRequest& request, const ApprovalAnswer& answer) {
   if (recorded_.size() == kMostRecordedKeys) recorded_.clear();
-  if (answer.backend == kRemembered && !recorded_.insert(request.operation + ' ' + request.target).second) return;
+  if (answer.backend == kRemembered && !recorded_.insert(request.operation.name() + ' ' + request.target).second)
+    return;
   const std::string target = request.kind == ApprovalKind::command    ? redact_argv({"sh", "-c", request.target}).back()
                              : request.kind == ApprovalKind::endpoint ? redact_url(request.target)
                                                                       : request.target;
   events_.record(Event("approval")
                      .text("kind", approval_kind_name(request.kind))
-                     .text("operation", request.operation)
+                     .text("operation", request.operation.name())
                      .text("target", target)
                      .text("asker", request.asker)
                      .flag("approved", answer.approved)

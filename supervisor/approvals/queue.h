@@ -7,6 +7,7 @@
 
 #include "audit/event.h"
 #include "base/fd.h"
+#include "policy/rules/policy.h"
 #include "supervisor/approvals/answers.h"
 #include "supervisor/approvals/webhook.h"
 
@@ -37,7 +38,7 @@ class ApprovalQueue {
   static constexpr std::size_t kMostRefusals = 10;
   static constexpr std::chrono::seconds kPause{60};
 
-  ApprovalQueue(const Settings& settings, const HostEnv& host, EventSink& events, QueueOptions options);
+  ApprovalQueue(const Policy& policy, const HostEnv& host, EventSink& events, QueueOptions options);
 
   Approver approver();
   void tend(Poller& poller);
@@ -71,7 +72,7 @@ class ApprovalQueue {
   void run_posted();
   void begin(const ApprovalRequest& request, const std::function<void(bool)>& reply);
   void ask(const std::string& backend, Inquiry inquiry);
-  void ask_chain(const ApprovalBackendSetting& chain, std::size_t index, const Inquiry& inquiry);
+  void ask_chain(const ApprovalBackend& chain, std::size_t index, const Inquiry& inquiry);
   void ask_webhook(const std::string& name, const Inquiry& inquiry);
   void ask_person(Inquiry inquiry);
   void remember(const Waiting& waiting, ApprovalAnswer& answer);
@@ -79,8 +80,8 @@ class ApprovalQueue {
   void settle(const std::function<bool(const Waiting&)>& chosen, const ApprovalAnswer& answer);
   void record(const ApprovalRequest& request, const ApprovalAnswer& answer);
 
-  const ApprovalSettings& settings_;
-  const NetworkSettings& network_;
+  const ApprovalRules& settings_;
+  const UpstreamChoice& upstream_;
   const HostEnv& host_;
   EventSink& events_;
   QueueOptions options_;

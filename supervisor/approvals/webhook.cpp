@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "audit/encoding.h"
+#include "policy/build/network_rules.h"
 #include "proxy/clients.h"
 #include "proxy/upstream.h"
 #include "supervisor/approvals/answers.h"
@@ -49,7 +50,7 @@ std::string webhook_request_body(const ApprovalRequest& request, const std::stri
                                 {"session_id", run_id},
                                 {"workspace", bytes_to_json(workspace)},
                                 {"kind", approval_kind_name(request.kind)},
-                                {"operation", bytes_to_json(request.operation)},
+                                {"operation", bytes_to_json(request.operation.name())},
                                 {"target", bytes_to_json(request.target)},
                                 {"asker", bytes_to_json(request.asker)},
                                 {"reason", bytes_to_json(request.reason)}}
@@ -73,10 +74,11 @@ class Webhooks::Sender {
     std::function<void(WebhookReply)> done;
   };
 
-  Sender(const NetworkSettings& network, const HostEnv& host) : trust_(proxy::user_certificates(host)) {
-    resolve_parent_proxies(network, host, client_.policy);
+  Sender(const UpstreamChoice& upstream, const HostEnv& host) : trust_(proxy::user_certificates(host)) {
+    client_.policy.upstream = upstream;
+    resolve_parent_proxies(host, client_.policy);
     // The user chose the address, so it may be on loopback.
-    client_.policy.open_ports.push_back({1, 65535, "a webhook"});
+    client_.policy.open_ports.push_back({1, 65535, Origin::own("a webhook")});
     loop_.start();
   }
   Sender(const Sender&) = delete;
@@ -122,8 +124,8 @@ class Webhooks::Sender {
   std::list<proxy::Task<>> tasks_;
 };
 
-Webhooks::Webhooks(const NetworkSettings& network, const HostEnv& host)
-    : sender_(std::make_unique<Sender>(network, host)) {}
+Webhooks::Webhooks(const UpstreamChoice& upstream, const HostEnv& host)
+    : sender_(std::make_unique<Sender>(upstream, host)) {}
 
 Webhooks::~Webhooks() = default;
 

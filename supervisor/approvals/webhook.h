@@ -7,6 +7,7 @@
 #include "base/host_env.h"
 #include "base/poller.h"
 #include "policy/rules/approval.h"
+#include "policy/rules/network.h"
 
 namespace cordon {
 
@@ -22,7 +23,7 @@ WebhookReply read_webhook_reply(int status, const std::string& body);
 // Posts requests from a thread of its own. Construct it on a thread that is not confined.
 class Webhooks {
  public:
-  Webhooks(const NetworkSettings& network, const HostEnv& host);
+  Webhooks(const UpstreamChoice& upstream, const HostEnv& host);
   ~Webhooks();
 
   // `done` is called on that thread, unless this is destroyed first.

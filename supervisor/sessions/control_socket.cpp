@@ -76,7 +76,8 @@ bool is_owner_outside_sandbox(int connection) {
 
 PendingApproval pending_from(const Strings& fields) {
   return {fields[1],
-          {parse_approval_kind(fields[2]).value_or(ApprovalKind::path), fields[3], fields[4], fields[5], fields[6]},
+          {parse_approval_kind(fields[2]).value_or(ApprovalKind::path), Operation::named(fields[3]), fields[4],
+           fields[5], fields[6]},
           static_cast<std::int64_t>(parse_unsigned(fields[7]).value_or(0))};
 }
 
@@ -125,9 +126,14 @@ Strings call_control(int control, const Strings& request, std::span<const int> f
 
 Strings pending_fields(const PendingApproval& pending) {
   const ApprovalRequest& request = pending.request;
-  return {
-      "pending",     pending.id,     std::string(approval_kind_name(request.kind)), request.operation, request.target,
-      request.asker, request.reason, std::to_string(pending.seconds_left)};
+  return {"pending",
+          pending.id,
+          std::string(approval_kind_name(request.kind)),
+          request.operation.name(),
+          request.target,
+          request.asker,
+          request.reason,
+          std::to_string(pending.seconds_left)};
 }
 
 LiveStatus query_status(const SessionStore& store, const std::string& id) {

@@ -33,7 +33,7 @@ SessionControl::SessionControl(const Policy& policy, const HostEnv& host, const 
                                        .name = options.name,
                                        .argv = policy.argv,
                                        .workspace = policy.workspace,
-                                       .profile = policy.settings.profile,
+                                       .profile = policy.profile,
                                        .mode = std::string(mode_name(policy.mode)),
                                        .detached = options.detached,
                                        .cgroup = cgroup});
@@ -50,10 +50,9 @@ SessionControl::SessionControl(const Policy& policy, const HostEnv& host, const 
 
 void SessionControl::start_approvals(const Policy& policy, const HostEnv& host, const std::string& run_id,
                                      EventSink& events) {
-  const ApprovalSettings& settings = policy.settings.approvals;
-  const std::vector<ApprovalRoute> routes = approval_routes(policy.settings);
-  if (routes.empty()) return;
-  const bool asks_person = check_backends(settings, routes);
+  const ApprovalRules& settings = policy.approvals;
+  if (settings.routes.empty()) return;
+  const bool asks_person = check_backends(settings);
   Fd terminal = asks_person && options_.words && !options_.detached ? open_user_terminal() : Fd();
   const std::string workspace = options_.workspace.empty() ? policy.workspace : options_.workspace;
   // Unless the user has asked for approvals in some way, a script must not be left waiting for one.
@@ -63,7 +62,7 @@ void SessionControl::start_approvals(const Policy& policy, const HostEnv& host, 
     announced_.erase(id);
     if (console_ && options_.words && id == prompted_) console_->close_prompt(options_.words->outcome(answer));
   };
-  queue_.emplace(policy.settings, host, events, QueueOptions{run_id, workspace, expected, on_settled});
+  queue_.emplace(policy, host, events, QueueOptions{run_id, workspace, expected, on_settled});
   terminal_is_safe_ = terminal && !is_within_reach(policy, terminal.get());
   if (terminal_is_safe_) console_.emplace(std::move(terminal));
 }

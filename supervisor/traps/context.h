@@ -31,7 +31,7 @@ inline FileId file_id(const FileStatus& status) {
 // What the rest of the supervisor does for one sandbox. The functions are called on confined threads.
 struct SandboxServices {
   std::function<void(const Denial&, pid_t)> on_denial;
-  std::function<void(std::string_view operation, const std::string& path)> on_change;
+  std::function<void(const Operation& operation, const std::string& path)> on_change;
   std::function<void(Fd channel, pid_t caller)> on_request;
   // A refusal if this program may not be executed directly.
   std::function<std::optional<Verdict>(std::string_view name, const FileStatus&)> vet_program;

@@ -11,8 +11,8 @@ namespace cordon {
 
 Reply replace_git_config(TrapContext& context, Call& call, const Resolved& source, const Resolved& target,
                          const FileDecision& decision) {
-  const Grant* source_grant = require_name(context, call, "rename", source);
-  require_access(context, call, "read", source, Access::read);
+  const Grant* source_grant = require_name(context, call, Operation::rename, source);
+  require_access(context, call, Operation::read, source, Access::read);
   const auto proposed =
       read_all(open_at(source.parent.get(), source.name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK).get(), kLargestGitConfig);
   const auto present = target.status ? try_read_file(target.name, kLargestGitConfig, target.parent.get()) : "";
@@ -32,7 +32,7 @@ Reply replace_git_config(TrapContext& context, Call& call, const Resolved& sourc
   if (objection) {
     Verdict verdict = explain_file(context.policy.files, decision, Access::write, target.path, false);
     verdict.reason = *objection;
-    throw Refusal{{"write", target.path, std::move(verdict)}};
+    throw Refusal{{Operation::write, target.path, std::move(verdict)}};
   }
   prepare_change(context, decision.grant, target.path);
   prepare_change(context, source_grant, source.path);
@@ -49,7 +49,7 @@ Reply replace_git_config(TrapContext& context, Call& call, const Resolved& sourc
     errno = error;
     return -1;
   }));
-  note_change(context, decision.grant, "git-config", target.path);
+  note_change(context, decision.grant, Operation::git_config, target.path);
   return Reply::done();
 }
 

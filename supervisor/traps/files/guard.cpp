@@ -67,24 +67,24 @@ bool was_approved(const Call& call, const std::string& path, Access access) {
                              [&](auto& entry) { return entry.first == path && includes(entry.second, access); });
 }
 
-const Grant* settle(const TrapContext& context, const Call& call, std::string_view operation, const Resolved& target,
+const Grant* settle(const TrapContext& context, const Call& call, const Operation& operation, const Resolved& target,
                     Access access, const FileDecision& decision, bool changes_name) {
   if (decision.allowed()) return decision.grant;
   if (decision.restriction == nullptr && was_approved(call, target.path, access)) return nullptr;
   // A grant on one file lets it be created and saved, but a directory or a symlink needs the directory above.
-  const bool needs_parent = changes_name && operation != "create";
+  const bool needs_parent = changes_name && operation != Operation::create;
   const std::string_view fix_path = needs_parent ? parent_path(target.path) : target.path;
   Verdict verdict = explain_file(context.policy.files, decision, access, fix_path, needs_parent || target.is(S_IFDIR));
   if (is_within(target.path, "/proc") || is_within(target.path, "/dev/pts")) {
-    verdict.fix.clear();
+    verdict.fix = {};
     verdict.approvable = false;
   }
-  throw Refusal{{std::string(operation), target.path, std::move(verdict)}, access};
+  throw Refusal{{operation, target.path, std::move(verdict)}, access};
 }
 
 }  // namespace
 
-const Grant* require_access(TrapContext& context, const Call& call, std::string_view operation, const Resolved& target,
+const Grant* require_access(TrapContext& context, const Call& call, const Operation& operation, const Resolved& target,
                             Access access) {
   FileDecision decision = decide_file(context.policy.files, target.path, access);
   if (decision.allowed())
@@ -92,7 +92,7 @@ const Grant* require_access(TrapContext& context, const Call& call, std::string_
   return settle(context, call, operation, target, access, decision, false);
 }
 
-const Grant* require_name(TrapContext& context, const Call& call, std::string_view operation, const Resolved& target) {
+const Grant* require_name(TrapContext& context, const Call& call, const Operation& operation, const Resolved& target) {
   return settle(context, call, operation, target, Access::write, decide_name(context.policy.files, target.path), true);
 }
 
@@ -109,11 +109,10 @@ std::optional<PlainName> find_plain_name(const TrapContext& context, Call& call,
   return PlainName{decision.grant, std::move(normal)};
 }
 
-void refuse_by(const TrapContext& context, std::string_view operation, const std::string& path,
+void refuse_by(const TrapContext& context, const Operation& operation, const std::string& path,
                const Restriction& restriction) {
   const FileDecision decision{decide_file(context.policy.files, path, Access::write).grant, &restriction};
-  throw Refusal{
-      {std::string(operation), path, explain_file(context.policy.files, decision, Access::write, path, false)}};
+  throw Refusal{{operation, path, explain_file(context.policy.files, decision, Access::write, path, false)}};
 }
 
 void note_linked_restricted(TrapContext& context) {
@@ -130,7 +129,7 @@ void require_no_socket_smuggled(const TrapContext& context, const Resolved& sour
     const std::string from = join_path(source.path, relative);
     if (!S_ISSOCK(status.st_mode) || context.sockets.has_path(status)) return true;
     Verdict verdict = socket_verdict(files, from);
-    if (!verdict.allowed) throw Refusal{{"rename", from, std::move(verdict)}};
+    if (!verdict.allowed) throw Refusal{{Operation::rename, from, std::move(verdict)}};
     return true;
   };
   check("", *source.status);
@@ -140,7 +139,7 @@ void require_no_socket_smuggled(const TrapContext& context, const Resolved& sour
 void require_symlink_harmless(const TrapContext& context, const std::string& path) {
   for (const auto* rules : {&context.policy.files.restrictions, &context.policy.files.inactive}) {
     if (const Restriction* rule = find_restriction(*rules, path, Reach::ancestor))
-      refuse_by(context, "symlink", path, *rule);
+      refuse_by(context, Operation::symlink, path, *rule);
   }
 }
 
@@ -168,9 +167,9 @@ void require_movable(const TrapContext& context, const Resolved& source, const s
   if (source.is(S_IFLNK)) require_symlink_harmless(context, destination);
   if (!source.is(S_IFDIR)) return;
   if (context.services.for_any_policy(holds_unguarded_grant, source.path)) {
-    throw Refusal{{"rename",
+    throw Refusal{{Operation::rename,
                    source.path,
-                   {.rule = "granted-root", .reason = "it holds a granted path, whose rights would move with it"}}};
+                   {.rule = Rule::granted_root, .reason = "it holds a granted path, whose rights would move with it"}}};
   }
   std::vector<Restriction> near;
   for (const auto* rules : {&files.restrictions, &files.inactive}) {
@@ -183,13 +182,14 @@ void require_movable(const TrapContext& context, const Resolved& source, const s
     const std::string from = join_path(source.path, relative);
     const std::string to = join_path(destination, relative);
     if (const Restriction* rule = find_restriction(near, from, Reach::covered))
-      refuse_by(context, "rename", from, *rule);
+      refuse_by(context, Operation::rename, from, *rule);
     const Reach forbidden = S_ISLNK(status.st_mode) ? Reach::ancestor : Reach::covered;
-    if (const Restriction* rule = find_restriction(near, to, forbidden)) refuse_by(context, "rename", to, *rule);
+    if (const Restriction* rule = find_restriction(near, to, forbidden))
+      refuse_by(context, Operation::rename, to, *rule);
     return find_restriction(near, from, Reach::passing) != nullptr ||
            find_restriction(near, to, Reach::passing) != nullptr;
   };
-  if (!scan(source.open_handle().get(), "", check)) refuse_by(context, "rename", source.path, near.front());
+  if (!scan(source.open_handle().get(), "", check)) refuse_by(context, Operation::rename, source.path, near.front());
 }
 
 // Landlock's rule for a single file or a split tree's pieces stays with the inodes of the start.
@@ -205,13 +205,14 @@ bool is_under_rollback(const TrapContext& context, const Grant* grant) {
 void prepare_change(TrapContext& context, const Grant* grant, const std::string& path) {
   if (!is_under_rollback(context, grant)) return;
   if (const int error = context.services.journal->before_change(path)) {
-    throw Refusal{{"write", path, {.rule = "rollback-failed", .reason = "its old content could not be saved"}},
-                  Access::none,
-                  error};
+    throw Refusal{
+        {Operation::write, path, {.rule = Rule::rollback_failed, .reason = "its old content could not be saved"}},
+        Access::none,
+        error};
   }
 }
 
-void note_change(TrapContext& context, const Grant* grant, std::string_view operation, const std::string& path) {
+void note_change(TrapContext& context, const Grant* grant, const Operation& operation, const std::string& path) {
   if (grant == nullptr || grant->kind == GrantKind::tree || grant->kind == GrantKind::file) {
     context.services.on_change(operation, path);
   }

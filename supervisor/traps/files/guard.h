@@ -9,11 +9,11 @@
 namespace cordon {
 
 // Reading or writing what the name refers to.
-const Grant* require_access(TrapContext& context, const Call& call, std::string_view operation, const Resolved& target,
+const Grant* require_access(TrapContext& context, const Call& call, const Operation& operation, const Resolved& target,
                             Access access);
 
 // Creating, removing or replacing the name.
-const Grant* require_name(TrapContext& context, const Call& call, std::string_view operation, const Resolved& target);
+const Grant* require_name(TrapContext& context, const Call& call, const Operation& operation, const Resolved& target);
 
 // A name that may be made or removed with nothing else to check or save first, provided that the call refuses symlinks.
 struct PlainName {
@@ -41,7 +41,7 @@ void note_linked_restricted(TrapContext& context);
 // Refuses a symlink where a restricted path expects a directory.
 void require_symlink_harmless(const TrapContext& context, const std::string& path);
 
-[[noreturn]] void refuse_by(const TrapContext& context, std::string_view operation, const std::string& path,
+[[noreturn]] void refuse_by(const TrapContext& context, const Operation& operation, const std::string& path,
                             const Restriction& restriction);
 
 // Whether Landlock gives what this grant lets be read. Null is an approval.
@@ -51,7 +51,7 @@ bool is_under_rollback(const TrapContext& context, const Grant* grant);
 
 // Saves the path's present state if the run is under rollback. Throws CallError if that fails.
 void prepare_change(TrapContext& context, const Grant* grant, const std::string& path);
-void note_change(TrapContext& context, const Grant* grant, std::string_view operation, const std::string& path);
+void note_change(TrapContext& context, const Grant* grant, const Operation& operation, const std::string& path);
 
 // Makes the caller's umask apply to the next creation, and returns the mode to pass.
 mode_t creation_mode(const TrapContext& context, Call& call, mode_t mode);

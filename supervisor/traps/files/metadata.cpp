@@ -59,7 +59,7 @@ Resolved by_directory_or_fd(TrapContext& context, Call& call) {
 }
 
 // `action` gets a descriptor, which may be an O_PATH one.
-Reply change(TrapContext& context, Call& call, std::string_view operation, Resolved target,
+Reply change(TrapContext& context, Call& call, const Operation& operation, Resolved target,
              const std::function<long(int)>& action) {
   if (!target.status) return Reply::fail(target.error != 0 ? target.error : ENOENT);
   if (target.has_trailing_slash() && !target.is(S_IFDIR)) return Reply::fail(ENOTDIR);
@@ -70,12 +70,11 @@ Reply change(TrapContext& context, Call& call, std::string_view operation, Resol
   const Grant* grant = checked_by_name ? require_access(context, call, operation, target, Access::write) : nullptr;
   if (grant != nullptr && grant->kind == GrantKind::device) {
     // `touch /dev/null` works for everyone outside, and changes nothing that matters.
-    if (operation == "set-times") return Reply::done();
-    throw Refusal{{std::string(operation), target.path, {.rule = "device", .reason = "a device can only be opened"}}};
+    if (operation == Operation::set_times) return Reply::done();
+    throw Refusal{{operation, target.path, {.rule = Rule::device, .reason = "a device can only be opened"}}};
   }
   if (grant != nullptr && grant->kind == GrantKind::scratch && grant->path == target.path && !grant->create) {
-    throw Refusal{
-        {std::string(operation), target.path, {.rule = "shared-directory", .reason = "other programs share it"}}};
+    throw Refusal{{operation, target.path, {.rule = Rule::shared_directory, .reason = "other programs share it"}}};
   }
   const bool has_name = checked_by_name && target.status->st_nlink > 0;
   if (has_name) prepare_change(context, grant, target.path);
@@ -91,7 +90,7 @@ Reply change_mode(TrapContext& context, Call& call) {
   Resolved target = kLocate(context, call);
   if (target.is(S_IFLNK)) return Reply::fail(EOPNOTSUPP);
   if (target.is(S_IFDIR) && (mode & (S_IRUSR | S_IXUSR)) != (S_IRUSR | S_IXUSR)) note_linked_restricted(context);
-  return change(context, call, "chmod", std::move(target), [&](int fd) {
+  return change(context, call, Operation::chmod, std::move(target), [&](int fd) {
     return ::fchmod(fd, mode) == 0 ? 0 : errno == EBADF ? ::chmod(own_fd_path(fd).c_str(), mode) : -1;
   });
 }
@@ -100,7 +99,7 @@ template <Locator kLocate, int kOwner>
 Reply change_owner(TrapContext& context, Call& call) {
   const auto owner = static_cast<uid_t>(call.argument(kOwner));
   const auto group = static_cast<gid_t>(call.argument(kOwner + 1));
-  return change(context, call, "chown", kLocate(context, call),
+  return change(context, call, Operation::chown, kLocate(context, call),
                 [&](int fd) { return ::fchownat(fd, "", owner, group, AT_EMPTY_PATH); });
 }
 
@@ -125,7 +124,7 @@ Times from_utimbuf(const Call& call, std::uint64_t address) {
 template <Locator kLocate, int kTimes, Times (*kRead)(const Call&, std::uint64_t)>
 Reply change_times(TrapContext& context, Call& call) {
   const Times times = call.argument(kTimes) == 0 ? std::nullopt : kRead(call, call.argument(kTimes));
-  return change(context, call, "set-times", kLocate(context, call),
+  return change(context, call, Operation::set_times, kLocate(context, call),
                 [&](int fd) { return ::utimensat(fd, "", times ? times->data() : nullptr, AT_EMPTY_PATH); });
 }
 
@@ -135,7 +134,7 @@ Reply set_attribute(TrapContext& context, Call& call) {
   if (call.argument(3) > XATTR_SIZE_MAX) return Reply::fail(E2BIG);
   const std::string value = call.bytes(call.argument(2), call.argument(3));
   if (name == "system.posix_acl_access") note_linked_restricted(context);  // it sets the mode too
-  return change(context, call, "set-xattr", kLocate(context, call), [&](int fd) {
+  return change(context, call, Operation::set_xattr, kLocate(context, call), [&](int fd) {
     return ::setxattr(own_fd_path(fd).c_str(), name.c_str(), value.data(), value.size(), call.integer(4));
   });
 }
@@ -143,7 +142,7 @@ Reply set_attribute(TrapContext& context, Call& call) {
 template <Locator kLocate>
 Reply remove_attribute(TrapContext& context, Call& call) {
   const std::string name = call.string(1, XATTR_NAME_MAX, ERANGE);
-  return change(context, call, "set-xattr", kLocate(context, call),
+  return change(context, call, Operation::set_xattr, kLocate(context, call),
                 [&](int fd) { return ::removexattr(own_fd_path(fd).c_str(), name.c_str()); });
 }
 
@@ -152,7 +151,7 @@ Reply change_flags(TrapContext& context, Call& call) {
   auto value = call.read<Value>(call.argument(2));
   Resolved target = by_fd(context, call);
   if (target.status && !target.is(S_IFREG) && !target.is(S_IFDIR)) return Reply::fail(ENOTTY);
-  return change(context, call, "set-flags", std::move(target), [&](int fd) {
+  return change(context, call, Operation::set_flags, std::move(target), [&](int fd) {
     const Fd reopened = context.host.can_copy_fds ? Fd() : checked(open_path(own_fd_path(fd), O_RDONLY | O_NONBLOCK));
     return ::ioctl(reopened ? reopened.get() : fd, kRequest, &value);
   });

@@ -52,12 +52,12 @@ Resolved resolve_new_name(TrapContext& context, Call& call, PathArgument where) 
 void require_fit_for_grant(const Grant* grant, const std::string& path, mode_t type) {
   if (grant == nullptr || grant->kind != GrantKind::file || type == S_IFREG) return;
   if (type == S_IFDIR && path != grant->path) return;
-  throw Refusal{{"create",
+  throw Refusal{{Operation::create,
                  path,
-                 {.rule = "file-grant", .reason = "only a regular file is granted here", .origin = grant->origin}}};
+                 {.rule = Rule::file_grant, .reason = "only a regular file is granted here", .origin = grant->origin}}};
 }
 
-Reply change_name(TrapContext& context, Call& call, std::string_view operation, const Resolved& target, mode_t type,
+Reply change_name(TrapContext& context, Call& call, const Operation& operation, const Resolved& target, mode_t type,
                   const std::function<long(int, const char*)>& action) {
   const Grant* grant = require_name(context, call, operation, target);
   if (type != 0) require_fit_for_grant(grant, target.path, type);
@@ -72,7 +72,7 @@ Reply change_name(TrapContext& context, Call& call, std::string_view operation, 
 Reply make_directory(TrapContext& context, Call& call, PathArgument where) {
   const Resolved target = resolve_new_name(context, call, where);
   const mode_t mode = creation_mode(context, call, static_cast<mode_t>(call.argument(where.path + 1)));
-  return change_name(context, call, "mkdir", target, S_IFDIR,
+  return change_name(context, call, Operation::mkdir, target, S_IFDIR,
                      [&](int parent, const char* name) { return ::mkdirat(parent, name, mode); });
 }
 
@@ -80,14 +80,14 @@ Reply make_node(TrapContext& context, Call& call, PathArgument where) {
   const Resolved target = resolve_new_name(context, call, where);
   const mode_t mode = creation_mode(context, call, static_cast<mode_t>(call.argument(where.path + 1)));
   if (S_ISCHR(mode) || S_ISBLK(mode)) return Reply::fail(EPERM);
-  return change_name(context, call, "create", target, (mode & S_IFMT) == 0 ? S_IFREG : mode & S_IFMT,
+  return change_name(context, call, Operation::create, target, (mode & S_IFMT) == 0 ? S_IFREG : mode & S_IFMT,
                      [&](int parent, const char* name) { return ::mknodat(parent, name, mode, 0); });
 }
 
 Reply make_symlink(TrapContext& context, Call& call, PathArgument where) {
   const std::string text = call.string(0);
   if (text.empty()) return Reply::fail(ENOENT);
-  return change_name(context, call, "symlink", resolve_new_name(context, call, where), S_IFLNK,
+  return change_name(context, call, Operation::symlink, resolve_new_name(context, call, where), S_IFLNK,
                      [&](int parent, const char* name) { return ::symlinkat(text.c_str(), parent, name); });
 }
 
@@ -99,7 +99,7 @@ std::optional<Reply> remove_without_walk(TrapContext& context, Call& call, PathA
   if (!parent) return std::nullopt;
   const std::string name(base_name(plain->path));
   Reply reply = Reply::of(act(call, [&] { return ::unlinkat(parent.get(), name.c_str(), flags); }));
-  if (reply.value == 0) note_change(context, plain->grant, "remove", plain->path);
+  if (reply.value == 0) note_change(context, plain->grant, Operation::remove, plain->path);
   return reply;
 }
 
@@ -120,7 +120,7 @@ Reply remove_name(TrapContext& context, Call& call, PathArgument where, int flag
       !list_directory(target.name, target.parent.get()).empty()) {
     return Reply::fail(ENOTEMPTY);
   }
-  return change_name(context, call, "remove", target, 0, remove);
+  return change_name(context, call, Operation::remove, target, 0, remove);
 }
 
 // A file must not become readable by moving out of a tree that may only be written.
@@ -146,7 +146,7 @@ Reply make_link(TrapContext& context, Call& call, PathArgument from, PathArgumen
   // A second name is a way to write the file. EXDEV makes git, pnpm and cp fall back to copying.
   const FileDecision decision = decide_file(context.policy.files, source.path, Access::write);
   if (decision.grant == nullptr && decision.restriction == nullptr) return Reply::fail(EXDEV);
-  const Grant* grant = require_access(context, call, "link", source, Access::write);
+  const Grant* grant = require_access(context, call, Operation::link, source, Access::write);
   require_no_gain(context, source.path, target.path);
   require_no_socket_smuggled(context, source, target.path);
   // Through a name in a temp directory the file could be written unseen.
@@ -154,7 +154,7 @@ Reply make_link(TrapContext& context, Call& call, PathArgument from, PathArgumen
   // Another run may have put a symlink there by now, so the type is that of what will be linked.
   const Fd handle = source.open_handle();
   const mode_t type = status_of(handle.get()).value_or(FileStatus{.st_mode = S_IFLNK}).st_mode & S_IFMT;
-  return change_name(context, call, "link", target, type, [&](int parent, const char* name) {
+  return change_name(context, call, Operation::link, target, type, [&](int parent, const char* name) {
     return ::linkat(AT_FDCWD, own_fd_path(handle.get()).c_str(), parent, name, AT_SYMLINK_FOLLOW);
   });
 }
@@ -186,8 +186,9 @@ Reply rename_name(TrapContext& context, Call& call, PathArgument from, PathArgum
       source.is(S_IFREG) && (target.is(S_IFREG) || (!target.status && target.name == "config.worktree"))) {
     return replace_git_config(context, call, source, target, decision);
   }
-  const Grant* source_grant = require_name(context, call, "rename", source);
-  const Grant* target_grant = require_name(context, call, source.is(S_IFREG) ? "create" : "rename", target);
+  const Grant* source_grant = require_name(context, call, Operation::rename, source);
+  const Grant* target_grant =
+      require_name(context, call, source.is(S_IFREG) ? Operation::create : Operation::rename, target);
   const auto source_held = hold_still(context, call, source, target.path, exchange);
   const auto target_held = exchange ? hold_still(context, call, target, source.path, exchange) : nullptr;
   require_move(context, source, target, target_grant);
@@ -207,8 +208,8 @@ Reply rename_name(TrapContext& context, Call& call, PathArgument from, PathArgum
   }));
   if (journal != nullptr) journal->after_rename(reply.value == 0);
   if (reply.value == 0) {
-    note_change(context, source_grant, "rename", source.path);
-    note_change(context, target_grant, "rename", target.path);
+    note_change(context, source_grant, Operation::rename, source.path);
+    note_change(context, target_grant, Operation::rename, target.path);
   }
   return reply;
 }

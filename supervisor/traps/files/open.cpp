@@ -11,7 +11,6 @@
 
 #include "base/path.h"
 #include "base/process_table.h"
-#include "supervisor/routine_denials.h"
 #include "supervisor/traps/files/guard.h"
 
 namespace cordon {
@@ -153,8 +152,9 @@ bool is_callers_own(TrapContext& context, Call& call, const OpenRequest& request
 }
 
 const Grant* require_writing(TrapContext& context, Call& call, const OpenRequest& request, const Resolved& target) {
-  if (!target.status) return require_name(context, call, "create", target);
-  return require_access(context, call, request.has(O_TMPFILE) ? "create" : "write", target, Access::write);
+  if (!target.status) return require_name(context, call, Operation::create, target);
+  return require_access(context, call, request.has(O_TMPFILE) ? Operation::create : Operation::write, target,
+                        Access::write);
 }
 
 // git gives up on a checkout if it cannot write a submodule's .git file again. What it writes is dropped, so a
@@ -169,14 +169,16 @@ bool is_gits_needless_rewrite(const TrapContext& context, Call& call, const Open
 
 Reply open_checked(TrapContext& context, Call& call, const OpenRequest& request, const Resolved& target) {
   if (is_gits_needless_rewrite(context, call, request, target)) {
-    context.services.on_denial({"write", target.path, {.rule = kRewriteDropped, .reason = "protected"}}, call.thread());
+    context.services.on_denial({Operation::write, target.path, {.rule = Rule::rewrite_dropped, .reason = "protected"}},
+                               call.thread());
     return Reply::inject(open_path("/dev/null", O_WRONLY), request.has(O_CLOEXEC));
   }
   const bool changes = request.writes() || !target.status;
   const Grant* writing = changes ? require_writing(context, call, request, target) : nullptr;
   const Grant* reading = nullptr;
   if (request.reads())
-    reading = require_access(context, call, target.is(S_IFDIR) ? "list" : "read", target, Access::read);
+    reading =
+        require_access(context, call, target.is(S_IFDIR) ? Operation::list : Operation::read, target, Access::read);
 
   const dev_t device = target.is(S_IFCHR) ? target.status->st_rdev : 0;
   if (device == kPtyMasterDevice) return open_pty_master(context, call, request, target);
@@ -189,7 +191,8 @@ Reply open_checked(TrapContext& context, Call& call, const OpenRequest& request,
   const bool changes_file = changes && (!target.status || (target.is(S_IFREG) && target.status->st_nlink > 0));
   if (changes_file) prepare_change(context, writing, target.path);
   Reply reply = open_for_caller(context, call, request, target);
-  if (changes_file && reply.value >= 0) note_change(context, writing, target.status ? "write" : "create", target.path);
+  if (changes_file && reply.value >= 0)
+    note_change(context, writing, target.status ? Operation::write : Operation::create, target.path);
   return reply;
 }
 
@@ -203,7 +206,7 @@ std::optional<Reply> create_without_walk(TrapContext& context, Call& call, const
     return std::nullopt;
   Reply reply = open_for_caller(context, call, request, {.name = plain->path});
   if (reply.value < 0) return std::nullopt;
-  note_change(context, plain->grant, "create", plain->path);
+  note_change(context, plain->grant, Operation::create, plain->path);
   return reply;
 }
 
@@ -287,12 +290,12 @@ Reply trap_truncate(TrapContext& context, Call& call) {
   const Resolved target = context.resolve(call, AT_FDCWD, 0, LastLink::follow);
   if (const int error = error_before_rights({.flags = O_WRONLY}, target)) return Reply::fail(error);
   const bool named = !is_anonymous(target);
-  const Grant* grant = named ? require_access(context, call, "truncate", target, Access::write) : nullptr;
+  const Grant* grant = named ? require_access(context, call, Operation::truncate, target, Access::write) : nullptr;
   if (named) prepare_change(context, grant, target.path);
   const Fd handle = target.open_handle();
   checked(
       act(call, [&] { return ::truncate(own_fd_path(handle.get()).c_str(), static_cast<off_t>(call.argument(1))); }));
-  if (named) note_change(context, grant, "truncate", target.path);
+  if (named) note_change(context, grant, Operation::truncate, target.path);
   return Reply::done();
 }
 
@@ -304,10 +307,10 @@ Reply vet_exec(TrapContext& context, Call& call, int directory, const std::strin
   const auto& vet = context.services.vet_program;
   if (const auto verdict =
           vet ? vet(base_name(spelling.empty() ? target.path : spelling), *target.status) : std::nullopt) {
-    throw Refusal{{"execute", target.path, *verdict}};
+    throw Refusal{{Operation::execute, target.path, *verdict}};
   }
   try {
-    require_access(context, call, "execute", target, Access::read);
+    require_access(context, call, Operation::execute, target, Access::read);
   } catch (Refusal& refusal) {
     refusal.denial.verdict.approvable = false;
     throw;
@@ -316,7 +319,9 @@ Reply vet_exec(TrapContext& context, Call& call, int directory, const std::strin
     return grant.executable && includes(grant.access, Access::read) && grant.covers(target.path);
   };
   if (std::ranges::any_of(context.policy.files.grants, executes)) return Reply::proceed();
-  throw Refusal{{"execute", target.path, {.rule = "not-in-exec-paths", .reason = "not among the tool's exec_paths"}}};
+  throw Refusal{{Operation::execute,
+                 target.path,
+                 {.rule = Rule::not_in_exec_paths, .reason = "not among the tool's exec_paths"}}};
 }
 
 Reply trap_execve(TrapContext& context, Call& call) {

@@ -71,9 +71,10 @@ void tie_to_loopback(const CallerSocket& socket) {
 }
 
 [[noreturn]] void refuse_exposure(const IpEndpoint& local) {
-  const std::string fix = local.port == 0 ? "--allow-net" : "--listen-port " + std::to_string(local.port);
-  throw Refusal{
-      {"listen", local.text(), {.rule = "not-published", .reason = "other machines could reach it", .fix = fix}}};
+  const Fix fix = local.port == 0 ? Fix{Fix::allow_net} : Fix{Fix::listen_port, std::to_string(local.port)};
+  throw Refusal{{Operation::listen,
+                 local.text(),
+                 {.rule = Rule::not_published, .reason = "other machines could reach it", .fix = fix}}};
 }
 
 // An unspecified destination means "this host", and which address that is would depend on the socket.
@@ -96,7 +97,7 @@ void require_reachable(const TrapContext& context, const IpEndpoint& destination
     // As outside, so that a client waiting for its own server to start keeps trying.
     if (owner == OwnSockets::Owner::nobody && stream) throw CallError{ECONNREFUSED};
   }
-  throw Refusal{{stream ? "connect" : "send", destination.text(), std::move(verdict)}};
+  throw Refusal{{stream ? Operation::connect : Operation::send, destination.text(), std::move(verdict)}};
 }
 
 Reply divert_to_proxy(TrapContext& context, Call& call, CallerSocket socket, const IpEndpoint& destination) {
@@ -122,11 +123,11 @@ Reply refuse_connected_datagrams(const TrapContext& context, const IpEndpoint& d
   // getaddrinfo sorts its answers by connecting to each, which sends nothing and is no attempt.
   if (!served && destination.port != kDnsPort) return Reply::fail(EACCES);
   require_reachable(context, destination, false);
-  throw Refusal{{"connect",
+  throw Refusal{{Operation::connect,
                  destination.text(),
-                 {.rule = "connected-udp",
+                 {.rule = Rule::connected_udp,
                   .reason = "UDP can be confined only when each datagram is addressed",
-                  .fix = "--allow-net"}}};
+                  .fix = {Fix::allow_net}}}};
 }
 
 void prepare_datagram_source(TrapContext& context, const CallerSocket& socket) {

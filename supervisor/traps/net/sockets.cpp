@@ -38,9 +38,9 @@ CallerSocket callers_socket(TrapContext& context, Call& call, int if_unknown) {
   return {std::move(fd), family, type};
 }
 
-[[noreturn]] void refuse_socket(std::string what, std::string rule, std::string reason, std::string fix = "") {
+[[noreturn]] void refuse_socket(std::string what, Rule rule, std::string reason, Fix fix = {}) {
   throw Refusal{
-      {"socket", std::move(what), {.rule = std::move(rule), .reason = std::move(reason), .fix = std::move(fix)}}};
+      {Operation::socket, std::move(what), {.rule = rule, .reason = std::move(reason), .fix = std::move(fix)}}};
 }
 
 void require_known_socket(const TrapContext& context, int family, int type, int protocol) {
@@ -53,12 +53,12 @@ void require_known_socket(const TrapContext& context, int family, int type, int 
     // curl makes one at every start, only to see whether IPv6 exists.
     if (family == AF_INET6) throw CallError{EACCES};
     const bool off = context.policy.network.mode == NetworkMode::off;
-    refuse_socket("UDP", "udp", "this kernel cannot confine UDP, which name lookups use too",
-                  off ? "--allow-domain HOST" : "--allow-net");
+    refuse_socket("UDP", Rule::udp, "this kernel cannot confine UDP, which name lookups use too",
+                  off ? Fix{Fix::allow_domain, "HOST"} : Fix{Fix::allow_net});
   }
   // Programs probe for these and do without.
   if (family == AF_NETLINK || (is_ip(family) && type == SOCK_STREAM)) throw CallError{EPROTONOSUPPORT};
-  refuse_socket("family " + std::to_string(family) + ", type " + std::to_string(type), "socket-kind",
+  refuse_socket("family " + std::to_string(family) + ", type " + std::to_string(type), Rule::socket_kind,
                 "only unix, TCP and UDP sockets can be confined");
 }
 

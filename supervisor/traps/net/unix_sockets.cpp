@@ -30,7 +30,7 @@ SocketAddress address_of(const std::string& path) {
 
 void require_granted(const TrapContext& context, const std::string& name) {
   Verdict verdict = socket_verdict(context.policy.files, name);
-  if (!verdict.allowed) throw Refusal{{"connect", name, std::move(verdict)}};
+  if (!verdict.allowed) throw Refusal{{Operation::connect, name, std::move(verdict)}};
 }
 
 // Daemons know their own leftover socket by ECONNREFUSED. Connecting a datagram socket tells, and no server sees it.
@@ -84,7 +84,7 @@ Reply bind_path(TrapContext& context, Call& call, const CallerSocket& socket, co
   const FilePolicy& files = context.policy.files;
   const bool granted =
       find_socket_grant(files, target.path, true) != nullptr && decide_name(files, target.path).restriction == nullptr;
-  const Grant* grant = granted ? nullptr : require_name(context, call, "bind", target);
+  const Grant* grant = granted ? nullptr : require_name(context, call, Operation::bind, target);
   if (!granted) prepare_change(context, grant, target.path);
   const mode_t mode = creation_mode(context, call, 0777);
   if (!context.private_cwd) ::fchmod(socket.fd.get(), mode);
@@ -100,7 +100,7 @@ Reply bind_path(TrapContext& context, Call& call, const CallerSocket& socket, co
       deeper && !exclusive ? pinned_address(context, target) : spelling_for_bind(context, call, name, target));
   Fd handle = target.open_handle();
   if (is_newly_bound(context, handle.get(), before)) context.sockets.add_path(std::move(handle));
-  note_change(context, grant, "bind", target.path);
+  note_change(context, grant, Operation::bind, target.path);
   return Reply::done();
 }
 

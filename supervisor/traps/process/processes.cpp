@@ -43,9 +43,9 @@ int get_ipc_object(const Call& call, IpcKind kind, int flags) {
 }
 
 [[noreturn]] void refuse_ipc(int id) {
-  throw Refusal{{"ipc",
+  throw Refusal{{Operation::ipc,
                  "SysV object " + std::to_string(id),
-                 {.rule = "outside-ipc", .reason = "it was made outside the sandbox"}}};
+                 {.rule = Rule::outside_ipc, .reason = "it was made outside the sandbox"}}};
 }
 
 // The id of a removed object comes round again, and may then be the host's.
@@ -94,9 +94,9 @@ Reply trap_ipc_control(TrapContext& context, Call& call) {
 
 Reply trap_user_namespace(TrapContext& /*context*/, Call& call) {
   const std::string program = process_facts(call.thread()).value_or(ProcessFacts{}).name;
-  throw Refusal{{"unshare",
+  throw Refusal{{Operation::unshare,
                  program,
-                 {.rule = "nested-sandbox", .reason = "a sandbox built on namespaces cannot work inside another"}},
+                 {.rule = Rule::nested_sandbox, .reason = "a sandbox built on namespaces cannot work inside another"}},
                 Access::none,
                 EPERM};
 }

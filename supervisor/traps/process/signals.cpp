@@ -15,8 +15,9 @@ namespace {
 
 [[noreturn]] void refuse_signal(pid_t target) {
   const std::string what = (target < 0 ? "process group " : "process ") + std::to_string(std::abs(target));
-  throw Refusal{
-      {"signal", what, {.rule = "outside-process", .reason = "it is outside the sandbox"}}, Access::none, EPERM};
+  throw Refusal{{Operation::signal, what, {.rule = Rule::outside_process, .reason = "it is outside the sandbox"}},
+                Access::none,
+                EPERM};
 }
 
 void require_member(const TrapContext& context, const Call& call, pid_t target) {

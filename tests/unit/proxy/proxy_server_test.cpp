@@ -5,6 +5,7 @@
 
 #include "base/channel.h"
 #include "base/file.h"
+#include "policy/build/network_rules.h"
 #include "proxy/credentials/secret.h"
 #include "proxy/io/socket_address.h"
 #include "proxy/proxy.h"
@@ -52,11 +53,11 @@ struct Fixture {
   Fixture() {
     REQUIRE(::listen(origin.fd.get(), 64) == 0);
     options.host.variables = {{"LAB_KEY", "real-key-0123456789"}};
-    settings.allow_domains = {{target, "test"}, {"api.test", "test"}};
+    settings.allow_domains = {{target, Origin::own("test")}, {"api.test", Origin::own("test")}};
   }
 
   void use_credential(const EndpointPolicy& endpoints = {}) {
-    settings.credentials = {{"lab", "test"}};
+    settings.credentials = {{"lab", Origin::own("test")}};
     settings.custom_credentials["lab"] = {
         .upstream = "http://" + target, .credential_key = "env://LAB_KEY", .endpoints = endpoints};
   }
@@ -125,7 +126,8 @@ TEST_CASE("an approver decides on unlisted hosts and marked endpoints without ho
   std::function<void(bool)> pending;
   fixture.options.approver = [&](const ApprovalRequest& request, std::function<void(bool)> answer) {
     const std::lock_guard lock(mutex);
-    asked.push_back(request.asker + " " + request.operation + " " + request.target + " " + request.route.backend);
+    asked.push_back(request.asker + " " + request.operation.name() + " " + request.target + " " +
+                    request.route.backend);
     if (request.kind == ApprovalKind::host) return answer(false);
     pending = std::move(answer);
   };

@@ -11,9 +11,9 @@ using namespace cordon;
 namespace {
 
 struct Queue : EventSink {
-  Settings settings;
+  Policy policy;
   HostEnv host{.home = "/nonexistent"};
-  ApprovalQueue queue{settings, host, *this, {}};
+  ApprovalQueue queue{policy, host, *this, {}};
   std::size_t recorded = 0;
   int yes = 0;
   int no = 0;
@@ -21,7 +21,8 @@ struct Queue : EventSink {
   void record(const Event& /*event*/) override { ++recorded; }
 
   void ask(const std::string& operation, const std::string& target, ApprovalKind kind = ApprovalKind::path) {
-    queue.approver()({kind, operation, target, "session (pid 1)"}, [this](bool approved) { ++(approved ? yes : no); });
+    queue.approver()({kind, Operation::named(operation), target, "session (pid 1)"},
+                     [this](bool approved) { ++(approved ? yes : no); });
     Poller poller;
     queue.tend(poller);
     poller.wait();

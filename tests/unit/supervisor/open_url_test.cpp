@@ -5,7 +5,7 @@
 namespace cordon::test {
 
 TEST_CASE("only a listed origin may be opened") {
-  OpenUrlSettings settings{.allow_origins = {"https://login.test", "https://port.test:8443/"}};
+  OpenUrlRules settings{.allow_origins = {"https://login.test", "https://port.test:8443/"}};
   const auto opened = [&](const std::string& url) { return open_url_verdict(settings, url).url; };
   CHECK(opened("HTTPS://Login.Test:443/a?b=c#d") == "https://login.test/a?b=c#d");
   CHECK(opened("https://port.test:8443") == "https://port.test:8443/");
@@ -33,7 +33,7 @@ TEST_CASE("a browser that the sandbox could write is passed over and openings ar
   CHECK(eventually([&] { return world.has(world.outside + "/log"); }));
   CHECK(world.read(world.outside + "/log") == "--tab https://login.test/a\n");
   for (std::size_t i = 1; i < UrlOpener::kMostUrls; ++i) CHECK(opener.open("https://login.test/").allowed);
-  CHECK(opener.open("https://login.test/").rule == "too-many-urls");
+  CHECK(opener.open("https://login.test/").rule == Rule::too_many_urls);
 }
 
 }  // namespace cordon::test

@@ -31,7 +31,7 @@ TEST_CASE("a change is not taken for an earlier one whose path was made to hash 
   REQUIRE(twin != path);
   REQUIRE(std::hash<std::string>{}("sixteen of salt." + twin) == std::hash<std::string>{}("sixteen of salt." + path));
   RunLog log(nullptr);
-  for (const std::string& changed : {twin, path, path}) log.changed("create", changed);
+  for (const std::string& changed : {twin, path, path}) log.changed(Operation::create, changed);
   CHECK(std::ranges::count(log.findings().risky_changes, path) == 1);
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "policy/build/build.h"
 #include "policy/profile/profile.h"
 #include "tests/support/world.h"
 #include "tiers/container.h"
@@ -15,9 +16,11 @@ struct Machine : World {
   std::string line(const std::string& container, const std::string& more = "") const {
     const std::string text = R"({"isolation": {"tier": "container", "container": {)" + container + "}}," + more + "}";
     try {
-      const Policy policy = build_policy(load_settings(host, write(outside + "/p.json", text), ""), host, {"id", "-u"});
+      const Settings settings = load_settings(host, write(outside + "/p.json", text), "");
+      const Policy policy = build_policy(settings, host, {"id", "-u"});
       const ContainerRuntime runtime{.name = "docker", .path = "/usr/bin/docker"};
-      return join(container_argv(policy, plan_container(policy, policy, host), runtime, {.uid = 7, .gid = 8}), " ");
+      return join(container_argv(policy, plan_container(settings, policy, policy, host), runtime, {.uid = 7, .gid = 8}),
+                  " ");
     } catch (const Error& error) {
       return error.code();
     }

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/path.h"
+#include "policy/build/build.h"
 #include "policy/profile/platform.h"
 #include "policy/profile/store.h"
 #include "policy/rules/tiers.h"
@@ -38,7 +39,7 @@ std::string refusal(const Machine& machine, const std::string& text) {
 
 std::string origin_of_grant(const Settings& settings, const std::string& path) {
   const auto found = std::ranges::find(settings.filesystem.grants, path, &GrantSetting::path);
-  return found == settings.filesystem.grants.end() ? "" : found->origin;
+  return found == settings.filesystem.grants.end() ? "" : found->origin.text();
 }
 
 bool restricts(const std::vector<RestrictionSetting>& rules, const std::string& pattern) {
@@ -81,14 +82,14 @@ TEST_CASE("lists merge and scalars override and config.json comes first") {
   const Machine machine;
   machine.write(machine.home + "/.config/cordon/config.json",
                 R"({"sandbox_mode": "read-only", "isolation": {"container": {"cpus": 1.5}}})");
-  CHECK(machine.named("default").mode->origin == "config.json");
+  CHECK(machine.named("default").mode->origin.text() == "config.json");
   CHECK(machine.named("default").mode->value == "read_only");
   machine.install("base", R"({"sandbox_mode": "workspace_write", "watch": "none", "filesystem": {"read": ["/a"]},
     "network": {"network_profile": "minimal"}, "command_args": ["-v"], "open_urls": {"allow_origins": ["https://a"]}})");
   const Settings settings = machine.load(R"({"extends": ["base"], "watch": "all", "scratch": null,
     "filesystem": {"read": ["/a", "/b"]}, "network": {"network_profile": null}, "command_args": ["-v"],
     "open_urls": {}, "groups": {"exclude": ["deny_credentials"]}})");
-  CHECK(settings.mode->origin == "profile base");
+  CHECK(settings.mode->origin.text() == "profile base");
   CHECK(settings.watch->value == "all");
   CHECK(settings.container.cpus == "1.5");
   CHECK(std::ranges::count(settings.filesystem.grants, "/a", &GrantSetting::path) == 1);
@@ -242,14 +243,15 @@ TEST_CASE("command policies reach the settings in each of their forms") {
   CHECK(edge.sandbox.fs_read == Strings{"/a", "/b"});
   CHECK(edge.sandbox.network.block == false);
   CHECK(edge.sandbox.network.connect_ports.at(0).first == 22);
-  CHECK(edge.sandbox.stdout_max_bytes == 5U);
-  CHECK(edge.sandbox.stderr_max_bytes == 9U);
+  CHECK(edge.sandbox.limits.stdout_max_bytes == 5U);
+  CHECK(edge.sandbox.limits.stderr_max_bytes == 9U);
   REQUIRE(edge.sandbox.credentials.size() == 1);
   CHECK(edge.sandbox.credentials[0].endpoints.rules.at(0).method == "GET");
-  CHECK(edge.fallback == Decision::deny);
-  CHECK(edge.rules.at(0).argv_prefix == Strings{"-o", "-o"});
-  CHECK(edge.rules.at(0).env_one_of.at("A") == Strings{"1"});
-  CHECK(settings.approvals.backends.at(edge.rules.at(0).approval.backend).type == "webhook");
+  CHECK(edge.invocations.fallback == Decision::deny);
+  CHECK(edge.invocations.rules.at(0).argv_prefix == Strings{"-o", "-o"});
+  CHECK(edge.invocations.rules.at(0).env_one_of.at("A") == Strings{"1"});
+  CHECK(settings.approvals.backends.at(edge.invocations.rules.at(0).approval.backend).type ==
+        ApprovalBackend::Type::webhook);
   CHECK(settings.broker.credentials.at("api").route.env_var == "T");
 }
 
@@ -293,9 +295,9 @@ TEST_CASE("variables expand and an unset one voids the text") {
 TEST_CASE("a worktree raises the tier and contradictions are refused") {
   const auto tier = [](const char* mode, const char* name, bool worktree) {
     Settings settings;
-    if (*mode != '\0') settings.mode = Sourced{mode, "--mode"};
-    if (*name != '\0') settings.tier = Sourced{name, "--tier"};
-    if (worktree) settings.worktree = Sourced{"true", "--worktree"};
+    if (*mode != '\0') settings.mode = Sourced{mode, Origin::flag("--mode")};
+    if (*name != '\0') settings.tier = Sourced{name, Origin::flag("--tier")};
+    if (worktree) settings.worktree = Origin::flag("--worktree");
     return resolve_tier(settings);
   };
   CHECK(tier("", "", false) == Tier::sandbox);

@@ -3,6 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "policy/build/network_report.h"
+#include "policy/build/network_rules.h"
 #include "policy/rules/endpoint.h"
 #include "policy/rules/environment.h"
 #include "policy/rules/network.h"
@@ -14,7 +16,7 @@ namespace {
 
 SourcedList sourced(const Strings& values) {
   SourcedList list;
-  for (const std::string& value : values) list.push_back({value, "test"});
+  for (const std::string& value : values) list.push_back({value, Origin::own("test")});
   return list;
 }
 
@@ -27,7 +29,7 @@ NetworkPolicy listing(const Strings& allowed, const Strings& denied = {}) {
 }
 
 std::string rule_for(const NetworkPolicy& policy, const std::string& host, std::uint16_t port = 443) {
-  return host_verdict(policy, host, port).rule;
+  return rule_name(host_verdict(policy, host, port).rule);
 }
 
 }  // namespace
@@ -76,7 +78,7 @@ TEST_CASE("host rules match by label, port and block, and deny wins") {
     CHECK(rule_for(policy, host) == "host-not-allowed");
   }
   CHECK(rule_for(policy, "b.test", 8443) == "host-allowed");
-  CHECK(host_verdict(policy, "c.test", 80).fix == "--allow-domain c.test:80");
+  CHECK(host_verdict(policy, "c.test", 80).fix.text() == "--allow-domain c.test:80");
   CHECK(rule_for(policy, "BAD.a.test.") == "host-denied");
   CHECK(rule_for(policy, "0xa010203") == "host-denied");
   CHECK(name_verdict(policy, Host{"b.test"}).allowed);
@@ -93,7 +95,7 @@ TEST_CASE("no policy opens a link-local or metadata address") {
        {"169.254.169.254", "0xa9fea9fe", "169.254.43518", "[::ffff:169.254.169.254]", "fe80::1", "64:ff9b::a9fe:a9fe",
         "2002:a9fe:a9fe::", "fd00:ec2::254", "100.100.100.200", "168.63.129.16", "Metadata.Google.Internal."}) {
     const Verdict verdict = host_verdict(policy, host, 80);
-    CHECK((verdict.rule == "forbidden-address" && !verdict.allowed && !verdict.approvable && verdict.fix.empty()));
+    CHECK((verdict.rule == Rule::forbidden_address && !verdict.allowed && !verdict.approvable && !verdict.fix));
   }
   const HostPort server{Host{"a.test"}, 80};
   CHECK(!address_verdict(policy, server, *IpAddress::parse("169.254.169.254")).allowed);
@@ -104,10 +106,10 @@ TEST_CASE("loopback opens only where its port is named") {
   const auto policy = listing({"*", "localhost", "localhost:3000", "a.test:4000"});
   for (const char* host : {"localhost", "127.0.0.1", "::1"}) {
     CHECK(host_verdict(policy, host, 3000).allowed);
-    CHECK(host_verdict(policy, host, 3001).fix == "--open-port 3001");
+    CHECK(host_verdict(policy, host, 3001).fix.text() == "--open-port 3001");
   }
   for (const char* address : {"127.0.0.1", "127.8.8.8", "::1", "0.0.0.0", "::"}) {
-    CHECK(address_verdict(policy, {Host{"a.test"}, 4000}, *IpAddress::parse(address)).rule == "host-loopback");
+    CHECK(address_verdict(policy, {Host{"a.test"}, 4000}, *IpAddress::parse(address)).rule == Rule::host_loopback);
   }
 }
 
@@ -116,7 +118,7 @@ TEST_CASE("the network mode follows from what is named") {
   CHECK(resolve({.block = false}).mode == NetworkMode::open);
   CHECK(!resolve({.block = false}, {{"https_proxy", "socks5://corp.test:1080"}}).needs_proxy());
   CHECK(resolve({.block = false}, {{"https_proxy", "http://me:pw@corp.test:3128"}}).needs_proxy());
-  CHECK(resolve({.block = false, .upstream_proxy = "corp.test:3128"}).needs_proxy());
+  CHECK(resolve({.block = false, .upstream = {"corp.test:3128"}}).needs_proxy());
   CHECK(resolve({.block = false, .deny_domains = sourced({"a.test"})}).mode == NetworkMode::proxied);
   CHECK(resolve({.block = true, .allow_domains = sourced({"a.test"})}).mode == NetworkMode::off);
   CHECK(resolve_network({}, {}, true).needs_proxy());
@@ -158,7 +160,7 @@ TEST_CASE("a key is forwarded only by its own name, and only if no route holds i
 TEST_CASE("a URL glob may be limited to one method") {
   const auto policy = listing({"GET https://a.test/x/**", "* https://b.test/", "https://c.test/"}, {"PUT c.test/**"});
   const auto rule = [&](const char* method, const char* url) {
-    return request_verdict(policy, method, *Url::parse(url)).verdict.rule;
+    return rule_name(request_verdict(policy, method, *Url::parse(url)).verdict.rule);
   };
   CHECK(rule("GET", "https://a.test/x/1") == "path-allowed");
   CHECK(rule("POST", "https://a.test/x/1") == "path-not-allowed");

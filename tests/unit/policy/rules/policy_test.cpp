@@ -175,7 +175,7 @@ TEST_CASE("secrets are known by name or by shape") {
 TEST_CASE("no direct connection to a metadata address is allowed, even on an open network") {
   const NetworkPolicy open{.mode = NetworkMode::open};
   for (const char* address : {"169.254.169.254", "::ffff:169.254.169.254", "fe80::1"}) {
-    CHECK(direct_verdict(open, {*IpAddress::parse(address), 80}, true).rule == "metadata-address");
+    CHECK(direct_verdict(open, {*IpAddress::parse(address), 80}, true).rule == Rule::metadata_address);
   }
   CHECK(direct_verdict(open, {*IpAddress::parse("192.0.2.1"), 80}, true).allowed);
 }
