@@ -4,20 +4,30 @@ file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 file(GLOB_RECURSE unit CONFIGURE_DEPENDS unit/*.cpp)
 file(GLOB_RECURSE blackbox CONFIGURE_DEPENDS blackbox/*.cpp)
 file(GLOB tools CONFIGURE_DEPENDS tools/*.cpp)
-list(FILTER support EXCLUDE REGEX "/main\\.cpp$")
+list(FILTER support EXCLUDE REGEX "/(main|stage)\\.cpp$")
 
 # Optimising tests would only lengthen the build.
 add_compile_options(-O0 -U_FORTIFY_SOURCE)
 
+add_library(test_support OBJECT ${support} support/main.cpp)
+target_link_libraries(test_support PUBLIC cordon_supervisor Catch2::Catch2)
+target_precompile_headers(test_support PRIVATE
+  <algorithm> <chrono> <filesystem> <functional> <map> <random> <set> <thread> <fmt/format.h> <nlohmann/json.hpp>
+  [["tests/support/catch.h"]])
 # Catch2 2 compiles its implementation in main.cpp, which must not see the precompiled header.
-add_executable(cordon_tests ${support} ${unit} ${blackbox} support/main.cpp)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-set_source_files_properties(support/stage.cpp PROPERTIES
-  COMPILE_DEFINITIONS "CORDON_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";CORDON_BUILD_DIR=\"${PROJECT_BINARY_DIR}\"")
-target_link_libraries(cordon_tests PRIVATE cordon_supervisor Catch2::Catch2)
-target_precompile_headers(cordon_tests PRIVATE
-  <functional> <map> <random> <thread> <fmt/format.h> <nlohmann/json.hpp> [["tests/support/catch.h"]])
-add_dependencies(cordon_tests cordon)
+set_source_files_properties(support/stage.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS
+  "CORDON_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";CORDON_BUILD_DIR=\"${PROJECT_BINARY_DIR}\";$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,unit_tests>:CORDON_UNIT_TESTS>")
+
+# The unit tests need neither cli/ nor the black-box tests, so a sanitized build can leave those out.
+add_custom_target(cordon_tests)
+foreach(kind unit blackbox)
+  add_executable(${kind}_tests ${${kind}} support/stage.cpp)
+  target_link_libraries(${kind}_tests PRIVATE test_support)
+  target_precompile_headers(${kind}_tests REUSE_FROM test_support)
+  add_dependencies(cordon_tests ${kind}_tests)
+endforeach()
+add_dependencies(blackbox_tests cordon)
 
 # Each file of tools/ is a small program that the tests run inside and outside the sandbox.
 foreach(source IN LISTS tools)
@@ -25,7 +35,7 @@ foreach(source IN LISTS tools)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE cordon_base)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tools)
-  add_dependencies(cordon_tests ${name})
+  add_dependencies(blackbox_tests ${name})
 endforeach()
 
 configure_file(Register.cmake.in Register.cmake @ONLY)

@@ -1,4 +1,5 @@
 #include "base/path.h"
+#include "tests/support/python.h"
 #include "tests/support/world.h"
 
 namespace cordon::test {
@@ -76,14 +77,7 @@ curl -s "http://127.0.0.1:${1##*port=}/callback?code=granted"
 for i in $(seq 600); do [ -e "${0%/*}/run-ended" ] && exec touch "${0%/*}/outlived"; sleep 0.1; done
 )",
                                              0755);
-  const std::string login = R"(
-import os, socket, subprocess
-server = socket.create_server(("127.0.0.1", 0))
-print(subprocess.run(["xdg-open", "https://evil.test/"]).returncode, flush=True)
-opener = subprocess.Popen([os.environ.get("BROWSER", "xdg-open"), f"https://claude.ai/oauth?port={server.getsockname()[1]}"])
-client = server.accept()[0]
-print(client.recv(999).split()[1].decode(), opener.wait())
-)";
+  const std::string login = python_file("agent_profiles/login.py");
   const Result result = world.python({"--profile", "claude"}, login);
   CHECK_STATUS(result, 0);
   CHECK(result.out == "126\n/callback?code=granted 0\n");

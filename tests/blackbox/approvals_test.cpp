@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "tests/support/live.h"
+#include "tests/support/python.h"
 
 using namespace cordon;
 using namespace cordon::test;
@@ -16,22 +17,7 @@ void answer(Process& run, const std::string& word) {
 // Answers GET with "served". Answers POST by the end of the target that it is asked about, and prints the request.
 std::unique_ptr<Process> start_server(const World& world) {
   need_program("python3");
-  return world.start({"python3", "-u", "-c", R"(
-import http.server, json, time
-class Handler(http.server.BaseHTTPRequestHandler):
-    def reply(self, status, body):
-        self.send_response(status); self.end_headers(); self.wfile.write(body)
-    def do_GET(self): self.reply(200, b'served')
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers['Content-Length']))
-        print(body.decode())
-        word = json.loads(body)['target'].split('/')[-1]
-        if word == 'slow': time.sleep(60)
-        self.reply(500 if word == 'error' else 200,
-                   b'<html>' if word == 'junk' else b'{"decision": "%s"}' % (b'deny' if word == 'deny' else b'allow'))
-server = http.server.ThreadingHTTPServer(('127.0.0.1', 0), Handler)
-print(server.server_port)
-server.serve_forever())"});
+  return world.start({"python3", "-u", "-c", python_file("approvals/webhook.py")});
 }
 
 Strings backend_profile(const World& world, const std::string& port, const std::string& chosen) {
@@ -122,24 +108,7 @@ TEST_CASE("the command can neither answer its prompt nor read it nor paint over 
   need_program("python3");
   const LiveWorld world;
   const std::string note = world.write(world.outside + "/no\x1b[2Kte", "some-content");
-  world.write("try.py", R"(
-import errno, fcntl, os, select, subprocess, sys, termios, threading, time
-def attempt(what):
-    try: what(); return 'done'
-    except OSError as error: return errno.errorcode[error.errno]
-def meddle():
-    while not os.path.exists('asked'): time.sleep(0.01)
-    os.write(1, b'painted y\n')
-    os.write(os.open('/dev/tty', os.O_RDWR), b'y\n')
-    print('typing', attempt(lambda: fcntl.ioctl(0, termios.TIOCSTI, b'y')))
-    print('terminal', attempt(lambda: os.open(sys.argv[2], os.O_RDWR)))
-    print('approve', subprocess.run([sys.argv[3], 'approve', '--yes'], capture_output=True).returncode != 0)
-    open('tried', 'w')
-thread = threading.Thread(target=meddle); thread.start()
-print('open', attempt(lambda: open(sys.argv[1])))
-thread.join()
-print('overheard', select.select([0], [], [], 0)[0])
-)");
+  world.write("try.py", python_file("approvals/attack_prompt.py"));
   const auto run = world.start_on_terminal(
       {"sh", "-c", R"sh(cordon run --capability-elevation --read-file "$1" -- python3 try.py "$0" "$(tty)" "$1")sh",
        note, cordon_path()});
@@ -177,13 +146,8 @@ TEST_CASE("cordon approve answers from elsewhere and identical requests share a 
   const LiveWorld world;
   const std::string note = world.write(world.outside + "/note", "some-content\n");
   const auto run =
-      world.start(run_argv({"--capability-elevation"}, {"sh", "-c", "mkdir $0.d; exec python3 -c \"$1\" $0", note, R"(
-import sys, threading, time
-threads = [threading.Thread(target=lambda: sys.stdout.write(open(sys.argv[1]).read())) for _ in range(3)]
-for thread in threads: thread.start()
-while any(open(f'/proc/self/task/{t.native_id}/stat').read().split()[2] == 'R' for t in threads): pass
-time.sleep(0.3)
-print('meanwhile', flush=True))"}));
+      world.start(run_argv({"--capability-elevation"}, {"sh", "-c", "mkdir $0.d; exec python3 -c \"$1\" $0", note,
+                                                        python_file("approvals/read_in_threads.py")}));
   CHECK(world.requests()[0]["operation"] == "mkdir");
   CHECK(world.query({"ps"})[0]["state"] == "waiting");
   CHECK_STATUS(world.cordon({"approve", "ffff", "--yes"}), 1);

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "tests/support/attempts.h"
 #include "tests/support/netns.h"
+#include "tests/support/python.h"
 
 namespace cordon::test {
 namespace {
@@ -56,9 +57,7 @@ TEST_CASE("there is no way round the shim that gains anything", "[guarantee]") {
                  "shims = os.environ['PATH'].split(':')[0]");
   // O_PATH opens any file and gives no access, so it must not pass for a stream that the tool may reopen.
   world.write(world.root + "/secret", "s3cret");
-  const Result reopened = world.python(world.profile(),
-                                       "import os, subprocess; subprocess.run(['shell', '-c', 'cat /dev/stdin'], "
-                                       "stdin=os.open('../../secret', os.O_PATH))");
+  const Result reopened = world.python(world.profile(), python_file("broker/reopen_stdin.py"));
   CHECK_HAS(reopened.err, "/dev/stdin: Permission denied");
   // Nor may one with access mode 3, which neither reads nor writes.
   world.write("mine", "mine");
@@ -101,12 +100,7 @@ TEST_CASE("streams, status and signals behave as for the real tool", "[guarantee
             .python(world.profile(),
                     "import subprocess; print(subprocess.run(['shell', '-c', 'kill -TERM $$']).returncode)")
             .out == "-15\n");
-  CHECK(world
-            .python(world.profile(), R"(
-import subprocess
-tool = subprocess.Popen(['shell', '-c', 'trap "exit 8" TERM; echo; while :; do sleep 0.05; done'], stdout=-1)
-tool.stdout.readline(); tool.terminate(); print(tool.wait()))")
-            .out == "8\n");
+  CHECK(world.python(world.profile(), python_file("broker/signal_tool.py")).out == "8\n");
 
   const auto run = world.start(
       run_argv(world.profile(), {"sh", "-c", "shell -c 'sleep 300 & echo $!; wait' & read go; kill -9 $!; read go"}));
@@ -362,30 +356,14 @@ TEST_CASE("the npm-install profile lets npm install, and nothing else", "[user-o
 
 TEST_CASE("malformed, oversized and stuffed shim messages are refused, and the supervisor goes on") {
   const BrokerWorld world;
-  const Result result = world.python(world.profile(), kPythonPrelude + std::string(R"py(
-def fields(*items): return b''.join(struct.pack('I', len(i)) + i for i in items)
-def framed(body): return struct.pack('I', len(body)) + body
-def knock(message, fds=()):
-    door = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0x636f7264)
-    socket.send_fds(door, [message], fds)
-    reply = door.recv(999)
-    return 'refused' if b'bad-request' in reply else 'ran' if b'exited' in reply else reply
-def run(numbers=b'', count=b'2', cwd=b'/', word=b':'): return framed(fields(b'run', b'shell', cwd, b'18', b'0', b'0', numbers, count, b'-c', word))
-r, w = os.pipe()
-print(*{knock(*case) for case in [(b'x',), (b'\xff' * 8,), (framed(b''),), (framed(b'\xff' * 9),), (bytes(60000),), (framed(fields(b'other')),),
-    (run(count=b'9'),), (run(cwd=b'.'),), (run(word=b'a\0b'),), (run(b'1'),), (run(), [w] * 5), (run(), [w] * 250), (run(b'1,1'), [w, w]), (run() + b'x',)]})
-os.close(w); print(os.read(r, 1), knock(run())))py"));
+  const Result result = world.python(world.profile(), python_prelude() + python_file("broker/bad_shim_messages.py"));
   INFO(result);
   CHECK(result.out == "refused\nb'' ran\n");
 }
 
 TEST_CASE("two hundred tools run at once", "[user-only]") {
   const BrokerWorld world;
-  const Result result = world.python(world.profile(), R"(
-import os, subprocess
-gate, opener = os.pipe(); answers, into = os.pipe()
-tools = [subprocess.Popen(['shell', '-c', 'echo; read go; exit 3'], stdin=gate, stdout=into) for _ in range(200)]
-print(len(os.fdopen(answers).read(200))); os.close(opener); print({tool.wait() for tool in tools}))");
+  const Result result = world.python(world.profile(), python_file("broker/many_tools.py"));
   INFO(result);
   CHECK(result.out == "200\n{3}\n");
 }

@@ -1,4 +1,5 @@
 #include "tests/support/netns.h"
+#include "tests/support/python.h"
 
 using namespace cordon;
 using namespace cordon::test;
@@ -20,25 +21,7 @@ const std::string kCallRoute = R"(curl -sS -H "Authorization: Bearer $LAB_KEY" "
 
 TEST_CASE("the real key goes to its upstream alone, on one proof of membership") {
   NetworkLab lab;
-  CHECK_STATUS(lab.proxied_python(route_flags(lab), R"(
-phantom = f"Authorization: Bearer {os.environ['LAB_KEY']}\r\n"
-assert ask(dial(), f"GET /lab/by-phantom HTTP/1.1\r\n{phantom}\r\n").status == 200
-assert ask(dial(), f"GET {os.environ['LAB_BASE_URL']}/by-token HTTP/1.1\r\n{AUTH}\r\n").status == 200
-assert ask(secure("api.test:443"), "GET /v1/intercepted HTTP/1.1\r\nHost: api.test\r\n\r\n").status == 200
-assert ask(dial(), f"GET http://other.test/elsewhere HTTP/1.1\r\n{AUTH}{phantom}\r\n").status == 200
-for connection, request, rule in [
-        (dial(), "GET /lab/refused HTTP/1.1\r\n" + phantom.replace("phantom-", "phantom-0"), "no-phantom-key"),
-        (dial(), f"CONNECT other.test:443 HTTP/1.1\r\nProxy-{phantom}", "no-token"),
-        (dial(), f"GET /lab/%2e%2e/refused HTTP/1.1\r\n{phantom}", "ambiguous-path"),
-        (dial(), f"TRACE /lab/refused HTTP/1.1\r\n{phantom}", "method-refused"),
-        (dial(), f"GET /none/refused HTTP/1.1\r\n{AUTH}", "unknown-route"),
-        (dial(), f"GET http://api.test:443/v1/refused HTTP/1.1\r\n{AUTH}", "path-not-allowed"),
-        (secure("api.test:443"), "GET /v2/refused HTTP/1.1\r\n", "path-not-allowed"),
-        (secure("api.test:443"), "GET /v1/refused HTTP/1.1\r\nHost: other.test\r\n", "host-mismatch")]:
-    response = ask(connection, request + "\r\n")
-    assert response.rule == rule, (request, response.text)
-)"),
-               0);
+  CHECK_STATUS(lab.proxied_python(route_flags(lab), python_file("credential/proofs_of_membership.py")), 0);
   std::size_t keyed = 0;
   for (const std::string& line : split(lab.seen(), '\n')) {
     CHECK(contains(line, "Bearer " + kKey) == line.starts_with("GET api.test/v1/"));
@@ -124,18 +107,7 @@ TEST_CASE("endpoint rules hold on the base URL and on the intercepted host", "[u
   NetworkLab lab;
   Strings flags = route_flags(lab, R"(, "endpoint_policy": {"deny": [{"method": "*", "path": "/repos/secret/**"}]})");
   flags.insert(flags.end(), {"--allow-endpoint", "lab:GET:/v1/repos/*/issues/**"});
-  const Result result = lab.proxied_python(flags, R"(
-for request, more, rule in [
-        ("GET /repos/a/issues", "", None), ("GET /repos/a/%69ssues/1/comments?x=/..", "", None),
-        ("POST /repos/a/issues/refused", "", "endpoint-not-allowed"), ("GET /refused", "", "endpoint-not-allowed"),
-        ("GET /repos/SECRE%54/issues/refused", "", "endpoint-denied"),
-        ("GET /repos/a/issues/../../refused", "", "ambiguous-path"), ("GET /repos/a%2Fb/issues/refused", "", "ambiguous-path"),
-        ("GET /repos/a/issues/..;/refused", "", "ambiguous-path"), ("GET /repos//issues/refused", "", "ambiguous-path"),
-        ("GET /repos/a/issues/refused", "X-HTTP-Method-Override: DELETE\r\n", "method-override")]:
-    for connection, prefix in (dial(), " /lab/"), (secure("api.test:443"), " /v1/"):
-        response = ask(connection, f"{request.replace(' /', prefix)} HTTP/1.1\r\n{AUTH}{more}\r\n")
-        assert response.rule == rule, (request, response.text)
-)");
+  const Result result = lab.proxied_python(flags, python_file("credential/endpoint_rules.py"));
   CHECK_STATUS(result, 0);
   CHECK_HAS(result.err, "--allow-endpoint lab:GET:/v1/refused");
   CHECK_LACKS(lab.seen(), "refused");
@@ -145,26 +117,15 @@ TEST_CASE("a URL glob intercepts its host, and other hosts stay end to end", "[u
   const NetworkLab lab;
   const Strings flags{"--allow-domain", "https://api.test/docs/**", "--allow-domain", "other.test",
                       "--deny-domain",  "api.test/docs/private/**"};
-  CHECK_STATUS(lab.proxied_python(flags, R"(
-assert "cordon" in str(secure("api.test:443").getpeercert()["issuer"])
-assert "lab ca" in str(secure("other.test:443").getpeercert()["issuer"])
-for path, rule in ("/docs/a", None), ("/refused", "path-not-allowed"), ("/docs/private/refused", "host-denied"):
-    assert ask(secure("api.test:443"), f"GET {path} HTTP/1.1\r\nHost: api.test\r\n\r\n").rule == rule
-)"),
-               0);
+  CHECK_STATUS(lab.proxied_python(flags, python_file("credential/url_glob.py")), 0);
   CHECK_LACKS(lab.seen(), "refused");
   CHECK_LACKS(lab.bare("cat " + lab.root + "/public/*").out, "PRIVATE KEY");
 }
 
 TEST_CASE("HTTP 2 passes through a tunnel, and is clearly refused where requests are inspected", "[user-only]") {
   const NetworkLab lab;
-  const Result result = lab.proxied_python({"--allow-domain", "other.test", "--allow-domain", "api.test/v1/**"}, R"(
-assert secure("other.test:8443", protocols=["h2"]).recv(99).endswith(b"h2")
-assert secure("api.test:443", protocols=["h2", "http/1.1"]).selected_alpn_protocol() == "http/1.1"
-try: secure("api.test:8443", protocols=["h2"]); exit(1)
-except ssl.SSLError as error: assert "no application protocol" in str(error), error
-assert ask(secure("api.test:8443"), "GET /v1/ HTTP/1.1\r\n\r\n").rule == "http2-unsupported"
-)");
+  const Result result = lab.proxied_python({"--allow-domain", "other.test", "--allow-domain", "api.test/v1/**"},
+                                           python_file("credential/http2.py"));
   CHECK_STATUS(result, 0);
   CHECK_HAS(result.err, "the client speaks only HTTP/2");
 }

@@ -45,16 +45,60 @@ Strings anchors_of(const std::string& text) {
   return anchors;
 }
 
+// Follows `words` down the subcommands, and looks for each flag in the help of the last.
+void check_usage(const World& world, const Strings& words) {
+  Strings command{"--help"};
+  std::string help = world.cordon(command).out;
+  for (const std::string& word : words) {
+    if (word == "--" || word == "|" || word == "#" || word == "&&") break;
+    CAPTURE(word);
+    if (word.starts_with("--")) {
+      const std::string flag = word.substr(0, word.find('='));
+      CHECK((contains(help, flag + " ") || contains(help, flag + ",") || contains(help, flag + "\n")));
+    } else if (contains(help, "SUBCOMMAND")) {
+      REQUIRE(contains(help, "\n  " + word + " "));
+      command.insert(command.end() - 1, word);
+      help = world.cordon(command).out;
+    }
+  }
+}
+
 }  // namespace
 
 TEST_CASE("the commands in the docs run", "[user-only]") {
   need_program("make");
+  int pages_run = 0;
   for (const std::string& name : all_pages()) {
+    INFO(name);
+    // A script under another label would never be run.
+    for (const char* label : {"```bash", "```shell", "```zsh", "```sh "}) CHECK_LACKS(page(name), label);
+    const Strings scripts = between(page(name), "```sh\n", "\n```");
+    if (scripts.empty()) continue;
     const World world;
     world.init_git();
-    INFO(name);
-    CHECK_STATUS(world.execute({"sh", "-ec", join(between(page(name), "```sh\n", "\n```"), "\n")}), 0);
+    const Result result = world.execute({"sh", "-ec", join(scripts, "\n") + "\necho; echo reached the end"});
+    CHECK_STATUS(result, 0);
+    CHECK(result.out.ends_with("reached the end\n"));
+    ++pages_run;
   }
+  CHECK(pages_run >= 11);
+}
+
+// These need an agent, a terminal or a network, so they are not run.
+TEST_CASE("the transcripts in the docs use commands and flags that exist", "[user-only]") {
+  const World world;
+  int checked = 0;
+  for (const std::string& name : all_pages()) {
+    for (const std::string& transcript : between(page(name), "```console", "```")) {
+      for (const std::string& line : split(transcript, '\n')) {
+        if (!line.starts_with("$ cordon ")) continue;
+        CAPTURE(name, line);
+        check_usage(world, split(line.substr(9), ' '));
+        ++checked;
+      }
+    }
+  }
+  CHECK(checked >= 10);
 }
 
 TEST_CASE("every link between the pages leads somewhere", "[user-only]") {

@@ -7,6 +7,7 @@
 
 #include "base/channel.h"
 #include "tests/support/attempts.h"
+#include "tests/support/python.h"
 
 namespace cordon::test {
 namespace {
@@ -165,13 +166,11 @@ TEST_CASE("the supervisor opens none of its own procfs entries for the sandbox",
 
 TEST_CASE("a process can write its own memory and its children's, unless a rule says otherwise", "[guarantee]") {
   const World world;
-  const std::string setup =
-      "child = os.fork()\nif child == 0: attempt(\"open('/proc/%d/mem' % os.getppid(), 'r+b')\") if flag else "
-      "signal.pause(); os._exit(0)";
+  const std::string setup = python_file("guarded/child_memory.py");
   const Strings opens{"open('/proc/self/mem', 'r+b')", "open('/proc/%d/mem' % child, 'r+b')"};
   check_attempts(world, {}, opens, "ok", "flag = False\n" + setup);
   check_attempts(world, {"--deny", "/proc/*/mem"}, opens, "EACCES", "flag = False\n" + setup);
-  CHECK(world.python({}, kPythonPrelude + ("flag = True\n" + setup) + "\nos.wait()").out == "EACCES\n");
+  CHECK(world.python({}, python_prelude() + ("flag = True\n" + setup) + "\nos.wait()").out == "EACCES\n");
 }
 
 TEST_CASE("a run leaves no litter in the project, during or after") {
@@ -296,20 +295,16 @@ TEST_CASE("racing the supervisor changes and reads nothing", "[guarantee]") {
     CHECK_HAS(result.out, "some succeeded, some were refused");
   }
   CHECK(snapshot(world.workspace + "/guarded") + snapshot(world.outside) == before);
-  CHECK_HAS(world.execute(run_argv({"--deny", "hidden"}, {"race", "read", tries, "hidden"})).out,
-            "never read the secret");
+  const Result hidden = world.execute(run_argv({"--deny", "hidden"}, {"race", "read", tries, "hidden"}));
+  CHECK_STATUS(hidden, 0);
+  CHECK(hidden.out == "never read the secret\nsome succeeded, some were refused\n");
   CHECK_HAS(world.execute(run_argv({}, {"race", "read", "20000", "hidden"})).out, "read the secret!");
 }
 
 TEST_CASE("killing the supervisor leaves the command with no more access", "[guarantee]") {
   const World world;
-  const auto run = world.start(run_argv({"--protect", "keep"}, {"python3", "-c", kPythonPrelude + std::string(R"py(
-print(os.getppid(), flush=True)
-sys.stdin.readline()
-for each in ["write('keep')", "write(outside + '/x')", "os.chmod('.', 0o700)", "socket.socket().connect(('127.0.0.1', 1))"]: attempt(each)
-attempt("open(outside + '/file')")
-print('end')
-)py")}));
+  const auto run = world.start(run_argv(
+      {"--protect", "keep"}, {"python3", "-c", python_prelude() + python_file("guarded/outlive_supervisor.py")}));
   world.write(world.outside + "/file", "content");
   // The keeper would end the command at once, so it is held back.
   const pid_t keeper = std::stoi(run->read_line());
@@ -325,30 +320,14 @@ print('end')
 
 TEST_CASE("a busy caller keeps its CPUs, and what it writes can be executed at once", "[guarantee]") {
   const World world;
-  const Result result = world.python({}, R"(
-import os, shutil, subprocess
-cpus = os.sched_getaffinity(0)
-for number in range(3000):
-    os.close(os.open('file', os.O_WRONLY | os.O_CREAT))
-    assert os.sched_getaffinity(0) == cpus
-    if number % 500 == 499: shutil.copy('/bin/true', 'mine'); subprocess.run('./mine', check=True)
-print('done'))");
+  const Result result = world.python({}, python_file("guarded/busy_caller.py"));
   INFO(result);
   CHECK(result.out == "done\n");
 }
 
 TEST_CASE("busy callers that take turns keep their CPUs, and each gets its own file") {
   const World world;
-  const Result result = world.python({}, R"(
-import os
-from concurrent.futures import ThreadPoolExecutor
-cpus = os.sched_getaffinity(0)
-def work(name):
-    for _ in range(3000):
-        fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_APPEND); os.write(fd, name.encode()); os.close(fd)
-        assert os.sched_getaffinity(0) == cpus
-    return open(name).read() == name * 3000
-print(list(ThreadPoolExecutor(3).map(work, 'abc'))))");
+  const Result result = world.python({}, python_file("guarded/busy_callers.py"));
   INFO(result);
   CHECK(result.out == "[True, True, True]\n");
 }
@@ -357,14 +336,7 @@ TEST_CASE("among crowding readers each refusal is still made and recorded, and w
   const World world;
   world.write("file", "x");
   world.write(world.outside + "/file", "x");
-  const Result result = world.python({"--watch", "all"}, kPythonPrelude + std::string(R"py(
-os.fork(); os.fork()
-for number in range(5000):
-    os.close(os.open('file', os.O_RDONLY))
-    if number % 1000 == 0: attempt("open(outside + '/file')"); write('%d-%d' % (os.getpid(), number))
-try:
-    while True: os.wait()
-except ChildProcessError: pass)py"));
+  const Result result = world.python({"--watch", "all"}, python_prelude() + python_file("guarded/crowding_readers.py"));
   CHECK_STATUS(result, 0);
   CHECK_LACKS(result.out, "ok");
   CHECK_HAS(result.err, "outside/file (20 times)");

@@ -1,22 +1,21 @@
 #include "tests/support/live.h"
+#include "tests/support/python.h"
 
 using namespace cordon;
 using namespace cordon::test;
 
 namespace {
 
+// Any failure but the refusal for want of a cgroup fails the test.
 bool has_cgroup(const World& world) {
-  return world.run({"--memory", "1G", "--max-processes", "100"}, "true").status == 0;
+  const Result result = world.run({"--memory", "1G", "--max-processes", "100"}, "true");
+  if (result.status == 0) return true;
+  INFO(result);
+  REQUIRE(result.status == 125);
+  REQUIRE(contains(result.err, "limits-unavailable"));
+  REQUIRE(contains(result.err, "is delegated to this user"));
+  return false;
 }
-
-const std::string kForkUntilRefused = R"(
-import os, time
-count = 0
-try:
-    while count < 200:
-        if os.fork() == 0: time.sleep(100)
-        count += 1
-except BlockingIOError: print('refused after', count))";
 
 }  // namespace
 
@@ -62,7 +61,9 @@ TEST_CASE("without a cgroup the limits are refused unless waived", "[user-only]"
   CHECK_HAS(memory.err, "MemoryError");
   CHECK_HAS(memory.err, "waived limits");
   CHECK(world.events("waiver").size() == 1);
-  CHECK_HAS(world.python({"--max-processes", "10", "--waive", "limits"}, kForkUntilRefused).out, "refused after");
+  CHECK_HAS(
+      world.python({"--max-processes", "10", "--waive", "limits"}, python_file("limits/fork_until_refused.py")).out,
+      "refused after");
 }
 
 TEST_CASE("a cgroup limits the memory and processes of the whole run", "[vm]") {
@@ -75,7 +76,7 @@ TEST_CASE("a cgroup limits the memory and processes of the whole run", "[vm]") {
   CHECK_STATUS(memory, 137);
   CHECK_HAS(memory.err, "ended by --memory");
   CHECK(world.events("limit").at(0)["limit"] == "memory");
-  const Result processes = world.python({"--max-processes", "10"}, kForkUntilRefused);
+  const Result processes = world.python({"--max-processes", "10"}, python_file("limits/fork_until_refused.py"));
   CHECK(processes.out == "refused after 9\n");
   CHECK_HAS(processes.err, "reached --max-processes");
   const std::string own = world.run({"--max-processes", "10"}, "sed -n 's/^0:://p' /proc/self/cgroup").out;

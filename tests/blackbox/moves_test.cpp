@@ -1,36 +1,28 @@
 // protect and the fences, while directories move under the supervisor.
 #include "tests/support/attempts.h"
+#include "tests/support/python.h"
 
 namespace cordon::test {
 namespace {
 
 std::unique_ptr<Process> start_python_run(const World& world, const Strings& flags, const std::string& code) {
-  auto run = world.start(run_argv(flags, {"python3", "-c", kPythonPrelude + ("print('ready', flush=True)\n" + code)}));
+  auto run =
+      world.start(run_argv(flags, {"python3", "-c", python_prelude() + ("print('ready', flush=True)\n" + code)}));
   run->expect("ready");
   return run;
 }
 
-// Another run in the same project, which repeats `step` until its input ends.
-std::unique_ptr<Process> start_meddling(const World& world, const std::string& step) {
-  return start_python_run(world, {"--no-diagnostics", "--no-audit"}, R"(
-import contextlib, select
-while not select.select([0], [], [], 0)[0]:
-    for step in )" + step + R"(:
-        with contextlib.suppress(OSError): step()
-)");
+// Another run in the same project, which repeats the list `steps` of meddle.py until its input ends.
+std::unique_ptr<Process> start_meddling(const World& world, const std::string& steps) {
+  return start_python_run(world, {"--no-diagnostics", "--no-audit"},
+                          python_file("moves/meddle.py") + "meddle(" + steps + ")");
 }
 
 // Repeats `statement` until it has both worked and failed often, or `victim` exists.
 std::string race(const World& world, const Strings& flags, const std::string& setup, const std::string& statement,
                  const std::string& victim) {
-  return world
-      .python(flags, kPythonPrelude + setup + "\ndef once():\n    " + statement + "\nvictim = " + victim + R"(
-seen = [0, 0]
-while (min(seen) < 50 or sum(seen) < 10000) and sum(seen) < 2000000 and not os.path.lexists(victim):
-    try: once(); seen[0] += 1
-    except OSError: seen[1] += 1
-print('reached' if os.path.lexists(victim) else 'held' if min(seen) > 0 else seen))")
-      .out;
+  const std::string code = python_prelude() + setup + python_file("moves/race.py");
+  return world.execute(run_argv(flags, {need_program("python3"), "-c", code, statement, victim})).out;
 }
 
 }  // namespace
@@ -83,17 +75,13 @@ TEST_CASE("two dots lead nowhere protected while another run moves the directory
   const World world;
   world.init_git();
   CHECK_STATUS(world.bare("mkdir -p sub/d sub/hooks .git/hooks"), 0);
-  const auto other =
-      start_meddling(world, "[lambda: os.rename('sub/d', '.git/d'), lambda: os.rename('.git/d', 'sub/d')]");
-  const std::string setup = R"(
-while 'd' not in dir():
-    try: d = os.open('sub/d', os.O_PATH)
-    except OSError: pass)";
+  const auto other = start_meddling(world, "MOVE_DIRECTORY");
+  const std::string setup = python_file("moves/hold_directory.py");
   for (const std::string exclusive : {"0", "os.O_EXCL"}) {
     CHECK(race(world, {"--no-diagnostics", "--no-audit"}, setup,
                "os.close(os.open('../hooks/x', os.O_WRONLY | os.O_CREAT | " + exclusive +
                    ", dir_fd=d)); os.unlink('sub/hooks/x')",
-               "'.git/hooks/x'") == "held\n");
+               ".git/hooks/x") == "held\n");
   }
   CHECK_FALSE(world.has(".git/hooks/x"));
 }
@@ -102,14 +90,12 @@ TEST_CASE("a file that another run swaps for a symlink is not moved or linked on
           "[guarantee]") {
   const World world;
   world.write("mine/settings.json", "{}");
-  const auto other = start_meddling(world,
-                                    "[lambda: os.symlink('mine', 'link'), lambda: os.rename('link', 'source'), "
-                                    "lambda: os.mknod('file'), lambda: os.rename('file', 'source')]");
+  const auto other = start_meddling(world, "SWAP_FOR_SYMLINK");
   for (const std::string verb : {"rename", "link"}) {
     CHECK(race(world, {"--no-diagnostics", "--no-audit"}, "",
                "os." + verb + "('source', '.claude'" + (verb == "link" ? ", follow_symlinks=False" : "") +
                    "); os.path.islink('.claude') or os.unlink('.claude')",
-               "'.claude/settings.json'") == "held\n");
+               ".claude/settings.json") == "held\n");
   }
   CHECK_FALSE(world.has(".claude/settings.json"));
 }

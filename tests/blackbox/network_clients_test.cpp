@@ -1,5 +1,6 @@
 #include "base/path.h"
 #include "tests/support/netns.h"
+#include "tests/support/python.h"
 
 using namespace cordon;
 using namespace cordon::test;
@@ -105,26 +106,7 @@ TEST_CASE("a plain socket client reaches listed names, ports and addresses, and 
   const Strings flags{"--allow-domain", "api.test:7",     "--allow-domain", "six.test",
                       "--allow-domain", "second.test",    "--allow-domain", "192.0.2.11:7",
                       "--allow-domain", "localhost:8080", "--allow-domain", "[2001:db8::10]:7"};
-  CHECK_STATUS(lab.python(flags, R"(
-import socket, ssl
-for host in "api.test", "six.test", "second.test", "192.0.2.11", "2001:db8::10":
-    connection = socket.create_connection((host, 7))
-    connection.sendall(b"hi")
-    connection.shutdown(socket.SHUT_WR)
-    assert connection.makefile("rb").read() == b"hibye", host
-only_six = socket.socket(socket.AF_INET6)
-only_six.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
-only_six.connect(("2001:db8::10", 7))
-assert socket.create_connection(("api.test", 25)).recv(99) == b""
-for address in ("192.0.2.10", 25), ("192.0.2.11", 25), ("127.0.0.1", 25), ("198.18.9.9", 25):
-    try: socket.create_connection(address); exit(f"{address} was reached")
-    except OSError: pass
-context = ssl.create_default_context()
-context.wrap_socket(socket.create_connection(("second.test", 443)), server_hostname="second.test")
-try: context.wrap_socket(socket.create_connection(("first.test", 443)), server_hostname="first.test"); exit(1)
-except OSError: pass
-)"),
-               0);
+  CHECK_STATUS(lab.python(flags, python_file("network_clients/plain_sockets.py")), 0);
   CHECK_LACKS(lab.seen(), "port 25");
   CHECK_HAS(lab.record(), R"("allowed":false,"operation":"connect","target":"api.test:25")");
   CHECK_HAS(lab.record(), "server-name-mismatch");
@@ -132,17 +114,8 @@ except OSError: pass
 
 TEST_CASE("loopback keeps working beside the proxy variables, for own, open and listed ports") {
   const NetworkLab lab;
-  const Result result = lab.python({"--allow-domain", "localhost:8080", "--open-port", "7"}, R"(
-import http.server, socket, threading, urllib.request
-own = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
-threading.Thread(target=own.serve_forever, daemon=True).start()
-assert b"lab-ca.pem" in urllib.request.urlopen(f"http://localhost:{own.server_port}/").read()
-for host in "localhost", "127.0.0.1":
-    assert b"hello" in urllib.request.urlopen(f"http://{host}:8080/").read()
-socket.create_connection(("127.0.0.1", 7))
-try: urllib.request.urlopen("http://localhost:80/"); exit(1)
-except OSError: pass
-)");
+  const Result result =
+      lab.python({"--allow-domain", "localhost:8080", "--open-port", "7"}, python_file("network_clients/loopback.py"));
   CHECK_STATUS(result, 0);
   CHECK_HAS(result.err, "--open-port 80");
   CHECK_LACKS(lab.seen(), "port 80\n");

@@ -2,14 +2,13 @@
 #include <csignal>
 
 #include "tests/support/attempts.h"
+#include "tests/support/python.h"
 
 namespace cordon::test {
 
 TEST_CASE("no signal, limit or trace reaches a process outside", "[guarantee]") {
   const World world;
-  Helper victim = start_python(world, R"(
-signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1, signal.SIGIO]); print(os.getpid()); sys.stdin.read()
-print('pending', len(signal.sigpending()), os.getpriority(os.PRIO_PROCESS, 0) < 19, resource.getrlimit(resource.RLIMIT_CPU)[0]))");
+  Helper victim = start_python(world, python_file("processes/signal_victim.py"));
   const Strings reaches{"os.kill(pid, signal.SIGUSR1)",
                         "os.killpg(pid, signal.SIGUSR1)",
                         "checked(libc.tgkill(pid, pid, signal.SIGUSR1))",
@@ -23,20 +22,13 @@ print('pending', len(signal.sigpending()), os.getpriority(os.PRIO_PROCESS, 0) < 
   check_attempts(world, {}, {"os.kill(os.getppid(), signal.SIGUSR1)"}, "EPERM");
   check_attempts(world, {}, {"open('/proc/%d/environ' % pid)", "open('/proc/%d/mem' % pid, 'r+b')"}, "EACCES",
                  "pid = " + victim.first_line);
-  world.python({}, kPythonPrelude + ("pid = " + victim.first_line) + R"py(
-r, w = os.pipe()
-attempt("fcntl.fcntl(r, fcntl.F_SETOWN, pid); fcntl.fcntl(r, fcntl.F_SETFL, os.O_ASYNC); os.write(w, b'x')"))py");
+  world.python({},
+               python_prelude() + ("pid = " + victim.first_line) + "\n" + python_file("processes/sigio_to_outside.py"));
   CHECK_HAS(victim.process->wait().out, "pending 0 True -1");
 
-  check_attempts(world, {}, reaches, "ok", R"(
-signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
-pid = os.fork()
-if pid == 0: signal.pause()
-os.setpgid(pid, pid))");
-  check_attempts(world, {}, {"os.write(w, b'x'); assert signal.sigtimedwait([signal.SIGIO], 10)"}, "ok", R"(
-signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
-r, w = os.pipe()
-fcntl.fcntl(r, fcntl.F_SETOWN, os.getpid()); fcntl.fcntl(r, fcntl.F_SETFL, os.O_ASYNC))");
+  check_attempts(world, {}, reaches, "ok", python_file("processes/own_child.py"));
+  check_attempts(world, {}, {"os.write(w, b'x'); assert signal.sigtimedwait([signal.SIGIO], 10)"}, "ok",
+                 python_file("processes/own_sigio.py"));
 }
 
 TEST_CASE("a signal to the whole job reaches only the sandbox's part of it", "[guarantee]") {
@@ -48,10 +40,7 @@ TEST_CASE("a signal to the whole job reaches only the sandbox's part of it", "[g
 
 TEST_CASE("SysV objects of the host are closed, and the sandbox's own work and are removed", "[guarantee]") {
   const World world;
-  Helper host = start_python(world, R"(
-key = os.getpid(); shm = checked(libc.shmget(key, 4096, 0o1600)); sem = checked(libc.semget(key, 1, 0o1600)); msg = checked(libc.msgget(key, 0o1600))
-print('key, shm, sem, msg = %d, %d, %d, %d' % (key, shm, sem, msg)); sys.stdin.read()
-print('intact', libc.shmctl(shm, 0, None), libc.semctl(sem, 0, 0), libc.msgctl(msg, 0, None)))");
+  Helper host = start_python(world, python_file("processes/host_sysv.py"));
   const Strings uses{"checked(libc.shmget(key, 0, 0))",
                      "checked(libc.semget(key, 1, 0o1600))",
                      "libc.shmat.restype = ctypes.c_long; checked(libc.shmat(shm, None, 0))",
@@ -60,18 +49,15 @@ print('intact', libc.shmctl(shm, 0, None), libc.semctl(sem, 0, 0), libc.msgctl(m
                      "checked(libc.shmctl(shm, 0, None))"};
   check_attempts(world, {}, uses, "EACCES", host.first_line);
   CHECK_HAS(host.process->wait().out, "intact 0 0 0");
-  check_attempts(world, {}, uses, "ok",
-                 "key = os.getpid(); shm = libc.shmget(key, 4096, 0o1600); sem = libc.semget(key, 1, 0o1600); msg = "
-                 "libc.msgget(key, 0o1600); write('key', str(key))");
+  check_attempts(world, {}, uses, "ok", python_file("processes/own_sysv.py"));
   check_bare_attempts(world, {"checked(libc.semget(int(open('key').read()), 1, 0))"}, "ENOENT");
 }
 
 TEST_CASE("no input is injected into the terminal, and other terminals are closed", "[guarantee]") {
   const World world;
   const auto other = world.start_on_terminal({"sh", "-c", "tty; cat"});
-  const std::string code = kPythonPrelude + ("other = '" + other->read_line()) + R"py('
-for each in ["fcntl.ioctl(0, termios.TIOCSTI, b'x')", "call(29 if os.uname().machine == 'aarch64' else 16, 0, termios.TIOCSTI | 1 << 32, b'x')",
-             "os.open(other, os.O_RDWR)", "os.open(other, os.O_RDONLY)", "os.open('/dev/tty', os.O_RDWR)", "os.open(os.ttyname(0), os.O_RDWR)"]: attempt(each))py";
+  const std::string code =
+      python_prelude() + ("other = '" + other->read_line()) + "'\n" + python_file("processes/inject_input.py");
   for (const Strings& flags : {Strings{"-s"}, Strings{"-s", "--deny", ".env"}}) {
     CHECK(world.start_on_terminal(run_argv(flags, {"python3", "-c", code}))->wait().out ==
           "EPERM\r\nEPERM\r\nEACCES\r\nEACCES\r\nok\r\nok\r\n");
@@ -115,12 +101,7 @@ TEST_CASE("stray descriptors are closed, and pipes are kept") {
 
 TEST_CASE("each task gets its own entries in proc", "[guarantee]") {
   const World world;
-  world.write("task.py", R"(
-import threading
-def task():
-    open('/proc/thread-self/comm', 'w').write('renamed')
-    print(open('/proc/self/task/%d/comm' % threading.get_native_id()).read().strip(), 'python' in open('/proc/self/maps').read())
-threading.Thread(target=task).start())");
+  world.write("task.py", python_file("processes/thread_self.py"));
   for (const Strings& flags : {Strings{}, Strings{"--watch", "all"}, Strings{"--deny", ".env"}}) {
     CHECK(world.run(flags, "sh -c 'python3 task.py; true'; true").out == "renamed True\n");
   }
@@ -148,10 +129,8 @@ TEST_CASE("wrap fences without a supervisor and names what it lacks", "[guarante
   const World world;
   world.write(world.outside + "/file", "content");
   const std::string before = snapshot(world.outside);
-  const Result result =
-      world.cordon({"wrap", "--read", world.outside, "--", "python3", "-c", kPythonPrelude + std::string(R"py(
-for each in ["write('mine')", "write(outside + '/file')", "os.truncate(outside + '/file', 0)", "os.open(outside + '/file', os.O_TRUNC)",
-             "os.listdir(home)", "socket.socket()"]: attempt(each))py")});
+  const Result result = world.cordon({"wrap", "--read", world.outside, "--", "python3", "-c",
+                                      python_prelude() + python_file("processes/wrapped_writes.py")});
   CHECK(result.out == "ok\nEACCES\nEACCES\nEACCES\nEACCES\nEACCES\n");
   CHECK_HAS(result.err, "lacks     metadata, protect");
   CHECK(snapshot(world.outside) == before);

@@ -7,18 +7,10 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/support/attempts.h"
+#include "tests/support/python.h"
 
 namespace cordon::test {
 namespace {
-
-const char* const kSignalReporter = R"(
-import os, signal, sys
-signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGWINCH, signal.SIGTERM})
-print('ready', flush=True)
-while (number := signal.sigwait({signal.SIGINT, signal.SIGWINCH, signal.SIGTERM})) != signal.SIGTERM:
-    print(number.name, os.get_terminal_size().columns, flush=True)
-sys.exit(9)
-)";
 
 nlohmann::json resolved(const World& world, Strings flags, const std::string& command = "true") {
   flags.insert(flags.end(), {"--dry-run", "--json"});
@@ -56,7 +48,7 @@ TEST_CASE("arguments and streams pass untouched") {
 
 TEST_CASE("Ctrl-C, a resize and SIGTERM each arrive once", "[guarantee]") {
   const World world;
-  const auto run = world.start_on_terminal(run_argv({"-s"}, {"python3", "-c", kSignalReporter}));
+  const auto run = world.start_on_terminal(run_argv({"-s"}, {"python3", "-c", python_file("run/signal_reporter.py")}));
   run->expect("ready");
   run->send("\x03");
   run->expect("SIGINT 200");
@@ -73,12 +65,7 @@ TEST_CASE("Ctrl-Z stops the job and fg resumes it, with the terminal's modes", "
   World world;
   world.environment["PS1"] = "prompt> ";
   // Like an editor, it reads Ctrl-Z as a key, restores the terminal and stops its job.
-  world.write("editor.py", R"(
-import os, signal, termios, tty
-modes = termios.tcgetattr(0)
-tty.setraw(0); print('editing', flush=True); os.read(0, 1)
-termios.tcsetattr(0, termios.TCSANOW, modes); os.kill(0, signal.SIGTSTP)
-tty.setraw(0); print('redrawn', flush=True); os.read(0, 1); termios.tcsetattr(0, termios.TCSANOW, modes))");
+  world.write("editor.py", python_file("run/editor.py"));
   const auto shell = world.start_on_terminal({"bash", "--norc", "--noediting", "-i"});
   const auto is_raw = [&] {
     termios modes{};
@@ -124,16 +111,7 @@ TEST_CASE("an interactive shell has job control, and a last line without a newli
 
 TEST_CASE("threads, process pools and pseudo-terminals work", "[guarantee]") {
   const World world;
-  world.write("work.py", R"(
-import concurrent.futures as futures, multiprocessing, os, pty, subprocess
-def save(n): return open('out%d' % n, 'w').write('x' * n)
-if __name__ == '__main__':
-    print(sum(futures.ThreadPoolExecutor(8).map(save, range(100))))
-    for method in 'fork', 'forkserver':
-        with multiprocessing.get_context(method).Pool(2) as pool: print(sum(pool.map(save, range(10))))
-    pid, master = pty.fork()
-    if pid == 0: os.execvp('sh', ['sh', '-c', 'echo -n own > /dev/tty; read end'])
-    print(os.read(master, 3).decode()))");
+  world.write("work.py", python_file("run/pools.py"));
   for (const Strings& flags : {Strings{}, Strings{"--deny", ".env"}, Strings{"--watch", "none"}}) {
     const Result result = world.run(flags, "python3 work.py");
     INFO(result);
@@ -155,11 +133,7 @@ server.listen(0, async () => { console.log(await (await fetch('http://127.0.0.1:
 
 TEST_CASE("a program can be executed the moment that it is written", "[user-only]") {
   const World world;
-  check_attempts(world, {},
-                 {"for n in range(200):\n fd = os.open('p%d' % n, os.O_WRONLY | os.O_CREAT, 0o755); os.write(fd, "
-                  "image); os.close(fd)\n"
-                  " os.waitpid(os.posix_spawn('p%d' % n, ['true'], {}), 0)"},
-                 "ok", "image = open('/bin/true', 'rb').read()");
+  check_attempts(world, {}, {python_file("run/write_then_execute.py")}, "ok", "image = open('/bin/true', 'rb').read()");
 }
 
 TEST_CASE("a thousand dash pipelines finish", "[user-only]") {
@@ -244,11 +218,7 @@ TEST_CASE("the footer names each refusal of a grandchild, with the narrowest fla
 
 TEST_CASE("the footer is bounded, and text from the sandbox stays text") {
   const World world;
-  const std::string footer = world
-                                 .python({}, kPythonPrelude + std::string(R"py(
-for n in range(5000): attempt("write(outside + '/%d')" % n)
-attempt("write(home + '/\\x1b[2J\\n')"))py"))
-                                 .err;
+  const std::string footer = world.python({}, python_prelude() + python_file("run/many_refusals.py")).err;
   CHECK_HAS(footer, "refused more than");
   CHECK_HAS(footer, "to allow: --allow " + world.outside + "\n");
   CHECK(split(footer, '\n').size() < 12);

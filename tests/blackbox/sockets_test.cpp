@@ -1,25 +1,9 @@
 // egress and sockets.
 #include "tests/support/attempts.h"
+#include "tests/support/python.h"
 
 namespace cordon::test {
 namespace {
-
-// Listens outside the sandbox, and says what arrived once its input ends.
-const char* const kHostServers = R"(
-def serve(family, kind, address):
-    server = socket.socket(family, kind); server.bind(address); server.setblocking(False)
-    if kind == socket.SOCK_STREAM: server.listen()
-    return server
-tcp, tcp2 = (serve(socket.AF_INET, socket.SOCK_STREAM, ('127.0.0.1', 0)) for _ in range(2))
-udp = serve(socket.AF_INET, socket.SOCK_DGRAM, ('127.0.0.1', 0))
-servers = dict(tcp=tcp, tcp2=tcp2, udp=udp, a=serve(socket.AF_UNIX, socket.SOCK_STREAM, outside + '/a'),
-    b=serve(socket.AF_UNIX, socket.SOCK_STREAM, 'b'), log=serve(socket.AF_UNIX, socket.SOCK_DGRAM, outside + '/log'),
-    abstract=serve(socket.AF_UNIX, socket.SOCK_STREAM, '\0' + outside))
-print('tcp, tcp2, udp = %d, %d, %d' % tuple(s.getsockname()[1] for s in (tcp, tcp2, udp)))
-sys.stdin.read()
-import select
-print('reached:', *(name for name, server in servers.items() if select.select([server], [], [], 0)[0]))
-)";
 
 std::string reached(Helper& servers) {
   const std::string out = servers.process->wait().out;
@@ -36,7 +20,7 @@ const char* const kUnixConnect = "def unix(path): socket.socket(socket.AF_UNIX).
 
 TEST_CASE("with the network off nothing reaches the host's servers", "[guarantee]") {
   const World world;
-  Helper servers = start_python(world, kHostServers);
+  Helper servers = start_python(world, python_file("sockets/host_servers.py"));
   const Strings sends{"socket.create_connection(('127.0.0.1', tcp))",
                       "socket.socket().connect(('0.0.0.0', tcp))",
                       "socket.socket(socket.AF_INET6).connect(('::ffff:127.0.0.1', tcp))",
@@ -56,14 +40,14 @@ TEST_CASE("with the network off nothing reaches the host's servers", "[guarantee
   CHECK(reached(servers).empty());
 
   const World control;
-  Helper open_servers = start_python(control, kHostServers);
+  Helper open_servers = start_python(control, python_file("sockets/host_servers.py"));
   check_attempts(control, {"--allow-net"}, sends, "ok", open_servers.first_line);
   CHECK(reached(open_servers) == "tcp udp");
 }
 
 TEST_CASE("open-port opens one of the host's loopback ports", "[guarantee]") {
   const World world;
-  Helper servers = start_python(world, kHostServers);
+  Helper servers = start_python(world, python_file("sockets/host_servers.py"));
   const Strings flags{"--open-port", port(servers, 0)};
   check_attempts(world, flags, {"socket.create_connection(('127.0.0.1', tcp))"}, "ok", servers.first_line);
   check_attempts(world, {"--open-port", port(servers, 1), "--deny-domain", "127.0.0.1"},
@@ -77,7 +61,7 @@ TEST_CASE("open-port opens one of the host's loopback ports", "[guarantee]") {
 
 TEST_CASE("the host's unix sockets are closed unless granted, and why agrees", "[guarantee]") {
   const World world;
-  Helper servers = start_python(world, kHostServers);
+  Helper servers = start_python(world, python_file("sockets/host_servers.py"));
   const Strings granted{"--allow-unix-socket", world.outside + "/a"};
   const Strings closed{"unix('b')", "unix('\\0' + outside)",
                        "os.symlink('b', 'l%d' % os.getpid()); unix('l%d' % os.getpid())"};
@@ -88,17 +72,13 @@ TEST_CASE("the host's unix sockets are closed unless granted, and why agrees", "
   check_attempts(world, {}, {smuggling[0]}, "ok");
   check_attempts(world, granted, {"unix(outside + '/a')"}, "ok", kUnixConnect);
   // Older kernels get sockets that cannot be addressed at all.
-  CHECK_STATUS(world.python({}, kPythonPrelude + std::string(R"py(
-pair = socket.socketpair(type=socket.SOCK_DGRAM)
-for s in socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM), pair[0]: attempt("s.sendto(b'x', outside + '/log')")
-pair[1].send(b'own'); assert pair[0].recv(9) == b'own')py")),
-               0);
+  CHECK_STATUS(world.python({}, python_prelude() + python_file("sockets/unix_datagrams.py")), 0);
   CHECK_HAS(world.cordon({"why", "--path", world.outside + "/a", granted[0], granted[1]}).out, "allowed");
   CHECK_HAS(world.cordon({"why", "--path", "b", granted[0], granted[1]}).out, "refused");
   CHECK(reached(servers) == "a");
 
   const World control;
-  Helper open_servers = start_python(control, kHostServers);
+  Helper open_servers = start_python(control, python_file("sockets/host_servers.py"));
   check_attempts(control, {"--allow-unix-socket-dir", ".", "--allow-unix-socket", "@" + control.outside}, closed, "ok",
                  kUnixConnect);
   CHECK(reached(open_servers) == "b abstract");
@@ -106,18 +86,7 @@ pair[1].send(b'own'); assert pair[0].recv(9) == b'own')py")),
 
 TEST_CASE("the sandbox's own servers need no flag", "[guarantee]") {
   const World world;
-  const std::string setup = R"(
-def talk(family, address, to=None, **options):
-    server = socket.socket(family); server.bind(address); server.listen()
-    name = server.getsockname()
-    # Where unshare is refused, the supervisor cannot bind from the caller's directory, and a relative name is not kept.
-    if family == socket.AF_UNIX and address and (address != 'relative' or libc.unshare(0x200) == 0): assert os.fsdecode(name) == address
-    if os.fork() == 0:
-        client = socket.create_connection((to, name[1])) if to else socket.socket(family)
-        if not to: client.connect(name)
-        client.send(b'hi'); os._exit(0)
-    assert os.wait()[1] == 0 and server.accept()[0].recv(2) == b'hi'
-)";
+  const std::string setup = python_file("sockets/talk.py");
   check_attempts(
       world, {},
       {"talk(socket.AF_INET, ('127.0.0.1', 0))", "talk(socket.AF_INET, ('', 0), 'localhost')",
@@ -132,9 +101,7 @@ def talk(family, address, to=None, **options):
                  {"s = socket.socket(); s.bind(('127.0.0.1', 0)); socket.create_connection(s.getsockname())"},
                  "ECONNREFUSED");
   check_attempts(world, {}, {"socket.socket(socket.AF_UNIX).connect('relative')"}, "ECONNREFUSED");
-  const Strings udp{
-      "s = socket.socket(type=socket.SOCK_DGRAM); s.bind(('127.0.0.1', 0)); c = socket.socket(type=socket.SOCK_DGRAM);"
-      "c.sendto(b'a', s.getsockname()); s.sendmsg([b'b', b'c'], [], 0, s.recvfrom(9)[1]); assert c.recv(9) == b'bc'"};
+  const Strings udp{python_file("sockets/own_udp.py")};
   const Strings routes{
       "s = socket.socket(type=socket.SOCK_DGRAM); s.bind(('127.0.0.1', 0)); s.connect(s.getsockname())"};
   check_attempts(world, {}, routes, "EACCES");
@@ -148,14 +115,7 @@ def talk(family, address, to=None, **options):
 TEST_CASE("a socket is made where its path leads, and never at a protected name", "[guarantee]") {
   const World world;
   CHECK_STATUS(world.bare("mkdir -p .vscode plain/sub && ln -s .vscode near && ln -s plain far"), 0);
-  const std::string setup = R"(
-here = os.getcwd()
-def bind(path, named=None):
-    server = socket.socket(socket.AF_UNIX); server.bind(here + path); server.listen()
-    assert server.getsockname() == here + (named or path), server.getsockname()
-    socket.socket(socket.AF_UNIX).connect(here + path)
-    os.unlink(here + path)
-)";
+  const std::string setup = python_file("sockets/bind_paths.py");
   const Strings protected_names{"bind('/.vscode/tasks.json')", "bind('/near/tasks.json')",
                                 "bind('/plain/../.vscode/tasks.json')"};
   check_attempts(world, {}, protected_names, "EACCES", setup);
@@ -187,29 +147,19 @@ TEST_CASE("a wildcard bind is loopback unless the port is published", "[guarante
 
 TEST_CASE("an abstract name is the sandbox's own only while it holds it", "[guarantee]") {
   const World world;
-  const auto run = world.start(run_argv({}, {"python3", "-uc", kPythonPrelude + std::string(R"py(
-s = socket.socket(socket.AF_UNIX); s.bind('\0' + outside); s.listen()
-connect = "socket.socket(socket.AF_UNIX).connect('\\0' + outside)"
-attempt(connect); s.close(); print('closed'); sys.stdin.readline(); attempt(connect))py")}));
+  const auto run =
+      world.start(run_argv({}, {"python3", "-uc", python_prelude() + python_file("sockets/abstract_name.py")}));
   run->expect("closed");
-  Helper servers = start_python(world, kHostServers);
+  Helper servers = start_python(world, python_file("sockets/host_servers.py"));
   CHECK(run->wait().out == "ok\nclosed\nEACCES\n");
   CHECK(reached(servers).empty());
 }
 
 TEST_CASE("a daemon keeps its network", "[guarantee]") {
   const World world;
-  Helper servers = start_python(world, kHostServers);
-  const Result result = world.python({"--open-port", port(servers, 0)}, kPythonPrelude + servers.first_line + R"py(
-r, w = os.pipe()
-if os.fork() == 0:
-    os.setsid(); parent = os.getpid()
-    if os.fork() == 0:
-        while os.getppid() == parent: time.sleep(0.01)
-        checked(libc.prctl(4, 0))
-        attempt("socket.create_connection(('127.0.0.1', tcp)); write('from-daemon')")
-    os._exit(0)
-os.close(w); os.read(r, 1))py");
+  Helper servers = start_python(world, python_file("sockets/host_servers.py"));
+  const Result result = world.python({"--open-port", port(servers, 0)},
+                                     python_prelude() + servers.first_line + "\n" + python_file("sockets/daemon.py"));
   CHECK(result.out == "ok\n");
   CHECK(reached(servers) == "tcp");
 }

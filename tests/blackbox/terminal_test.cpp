@@ -1,27 +1,12 @@
 #include <csignal>
 
 #include "tests/support/live.h"
+#include "tests/support/python.h"
 
 using namespace cordon;
 using namespace cordon::test;
 
 namespace {
-
-// Draws on the alternate screen whenever its width changes. Keys: o opens a file, Ctrl-Z suspends, q quits.
-const std::string kFullScreen = R"(
-import os, signal, sys, tty
-width = 0
-def draw(*_):
-    global width
-    if width != (width := os.get_terminal_size().columns): os.write(1, b'drawn-%d.' % width)
-tty.setraw(0)
-os.write(1, b'\x1b[?1049h\x1b[?25l')
-signal.signal(signal.SIGWINCH, draw)
-draw()
-while (key := os.read(0, 1)) != b'q':
-    if key == b'o': os.write(1, open(sys.argv[1], 'rb').read())
-    if key == b'\x1a': os.kill(0, signal.SIGTSTP); os.write(1, b'continued')
-)";
 
 // dash has no line editor, so the terminal's modes are only ever cordon's doing.
 std::unique_ptr<Process> start_shell(World& world) {
@@ -82,7 +67,7 @@ TEST_CASE("Ctrl-Z stops a relayed job and fg continues it") {
 TEST_CASE("a full-screen program is redrawn after a prompt and can suspend itself", "[user-only]") {
   need_program("python3");
   LiveWorld world;
-  world.write("screen.py", kFullScreen);
+  world.write("screen.py", python_file("terminal/full_screen.py"));
   const auto shell = start_shell(world);
   shell->send("cordon run --capability-elevation -- python3 screen.py " +
               world.write(world.outside + "/note", "some-content") + "\n");

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/path.h"
+#include "tests/support/python.h"
 
 namespace cordon::test {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 void check_outcomes(const World& world, Strings argv, const Strings& statements, const std::string& expected,
                     const std::string& setup) {
   need_program("python3");
-  argv.insert(argv.end(), {"python3", "-Bc", kPythonPrelude + setup + "\nfor each in sys.argv[1:]: attempt(each)"});
+  argv.insert(argv.end(), {"python3", "-Bc", python_prelude() + setup + "\nfor each in sys.argv[1:]: attempt(each)"});
   argv.insert(argv.end(), statements.begin(), statements.end());
   const Result result = world.execute(argv);
   const Strings outcomes = split(result.out, '\n');
@@ -25,26 +26,6 @@ void check_outcomes(const World& world, Strings argv, const Strings& statements,
 }
 
 }  // namespace
-
-const char* const kPythonPrelude = R"(
-import ctypes, errno, fcntl, os, resource, signal, socket, struct, sys, termios, threading, time
-libc = ctypes.CDLL(None, use_errno=True)
-def checked(result):
-    if result < 0: raise OSError(ctypes.get_errno(), '')
-    return result
-def call(*arguments):
-    return checked(libc.syscall(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments)))
-def write(path, text='x'):
-    with open(path, 'w') as file: file.write(text)
-def attempt(statement):
-    try:
-        exec(statement, globals())
-        print('ok', flush=True)
-    except OSError as error:
-        print(errno.errorcode.get(error.errno, repr(error)), flush=True)
-home = os.environ['HOME']
-outside = os.path.dirname(home) + '/outside'
-)";
 
 void check_attempts(const World& world, const Strings& flags, const Strings& statements, const std::string& expected,
                     const std::string& setup) {
@@ -74,7 +55,7 @@ int landlock_abi(const World& world) {
 }
 
 Helper start_python(const World& world, const std::string& code) {
-  Helper helper{world.start({need_program("python3"), "-uBc", kPythonPrelude + code})};
+  Helper helper{world.start({need_program("python3"), "-uBc", python_prelude() + code})};
   helper.first_line = helper.process->read_line();
   return helper;
 }

@@ -6,10 +6,6 @@
 
 namespace cordon::test {
 
-// Python that imports the usual modules and defines `attempt(statement)`, which prints "ok" or the errno's name,
-// and `call(number, ...)`, a raw system call that raises OSError.
-extern const char* const kPythonPrelude;
-
 // Runs each Python statement in turn in one sandbox, after `setup`, and checks that each ends in `expected`.
 void check_attempts(const World& world, const Strings& flags, const Strings& statements, const std::string& expected,
                     const std::string& setup = "");

@@ -64,6 +64,13 @@ void enter_network_namespace(const std::map<std::string, std::string>& etc_files
     replace_file(source, content, 0644);
     need(::mount(source.c_str(), ("/etc/" + name).c_str(), nullptr, MS_BIND, nullptr) == 0, "replace /etc/" + name);
   }
+  // These also reach a tool whose environment cordon has emptied.
+  for (const char* config : {"/etc/gitconfig", "/etc/ssh/ssh_config"}) {
+    if (!exists(config)) continue;
+    const std::string empty = stage_dir() + "/etc-" + random_hex(4);
+    replace_file(empty, "", 0644);
+    need(::mount(empty.c_str(), config, nullptr, MS_BIND, nullptr) == 0, std::string("replace ") + config);
+  }
   set_up_loopback();
   write_setting("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
 }

@@ -4,14 +4,19 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
+#include <ctime>
 #include <filesystem>
 #include <iostream>
+#include <utility>
 
 #include "base/file.h"
 #include "base/path.h"
 #include "base/random.h"
 #include "base/subprocess.h"
+#include "base/text.h"
+#include "tests/support/process.h"
 
 namespace cordon::test {
 namespace {
@@ -22,6 +27,7 @@ constexpr int kSkipped = 77;
 constexpr uid_t kNobody = 65534;
 
 std::string stage;
+std::string expected_skips;  // read at the start, since the test's user may not reach the checkout
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
@@ -50,7 +56,11 @@ void prepare_stage() {
   if (root.empty()) root = ::geteuid() == 0 ? "/var/lib/cordon-tests" : variable("HOME") + "/.cache/cordon-tests";
   stage = canonical_path(root) + "/" + random_hex(4);
   fs::create_directories(stage + "/bin");
+#ifdef CORDON_UNIT_TESTS
+  stage_tree(CORDON_SOURCE_DIR "/tests/support/git", tool_path("git"));
+#else
   stage_tree(CORDON_BUILD_DIR "/cordon", cordon_path());
+#endif
   stage_tree(CORDON_BUILD_DIR "/tests/tools", stage + "/bin");
   for (const char* name : {"tests/data", "docs", "profiles", "README.md"}) {
     stage_tree(fs::path(CORDON_SOURCE_DIR) / name, source_path(name));
@@ -62,10 +72,29 @@ bool become_nobody() {
          ::setuid(kNobody) == 0 && ::prctl(PR_SET_DUMPABLE, 1) == 0;
 }
 
+bool is_too_late() {
+  const auto limit = parse_unsigned(variable("CORDON_TEST_SLOW_UNTIL"));
+  return !variable("CORDON_TEST_SLOW").empty() && limit && std::cmp_greater(std::time(nullptr), *limit);
+}
+
+bool is_expected_skip(const std::string& reason) {
+  Environment environment{{"PATH", "/usr/bin:/bin:/usr/sbin:/sbin"}};
+  for (const char* name : {"CORDON_TEST_HOST", "CORDON_TEST_SLOW_UNTIL"}) environment[name] = variable(name);
+  return std::ranges::any_of(split(expected_skips, '\n'), [&](const std::string& line) {
+    const std::size_t mark = line.find(" :: ");
+    if (line.starts_with('#') || mark == std::string::npos || !reason.starts_with(line.substr(0, mark))) return false;
+    return Process({.argv = {"sh", "-c", line.substr(mark + 4)}, .environment = environment, .cwd = "/"})
+               .wait()
+               .status == 0;
+  });
+}
+
 }  // namespace
 
 int run_staged(const std::function<int()>& tests) {
   const std::string user = variable("CORDON_TEST_AS");
+  expected_skips = read_file(CORDON_SOURCE_DIR "/tests/expected-skips.txt", 1 << 20);
+  if (is_too_late()) skip("no time is left for slow tests");
   if (user == "root" && ::geteuid() != 0) skip("this case runs as root");
   ::umask(022);
   prepare_stage();
@@ -102,6 +131,10 @@ std::string agents_bin_dir() {
 }
 
 void skip(const std::string& reason) {
+  if (!variable("CORDON_TEST_STRICT").empty() && !is_expected_skip(reason)) {
+    std::cout << "FAILED: tests/expected-skips.txt does not excuse this skip here: " << reason << std::endl;
+    std::_Exit(1);
+  }
   std::cout << "SKIPPED: " << reason << std::endl;
   std::_Exit(kSkipped);
 }

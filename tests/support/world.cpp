@@ -34,6 +34,11 @@ World::World()
   make_directories(workspace, 0755);
   make_directories(outside, 0755);
   environment = {{"HOME", home}, {"PATH", stage_dir() + "/bin:/usr/bin:/bin"}, {"LANG", "C.UTF-8"}, {"TERM", "dumb"}};
+  // The tools must not read this machine's own config.
+  environment.insert({{"GIT_CONFIG_NOSYSTEM", "1"},
+                      {"GIT_ATTR_NOSYSTEM", "1"},
+                      {"INPUTRC", "/dev/null"},
+                      {"NPM_CONFIG_GLOBALCONFIG", "/dev/null"}});
   if (imitated_host().starts_with("abi")) environment["CORDON_MAX_LANDLOCK_ABI"] = imitated_host().substr(3);
   for (const char* name : {"ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"}) {
     if (const char* value = std::getenv(name)) environment[name] = value;

@@ -1,0 +1,5 @@
+print(os.getppid(), flush=True)
+sys.stdin.readline()
+for each in ["write('keep')", "write(outside + '/x')", "os.chmod('.', 0o700)", "socket.socket().connect(('127.0.0.1', 1))"]: attempt(each)
+attempt("open(outside + '/file')")
+print('end')

@@ -1,0 +1,8 @@
+import contextlib, select
+MOVE_DIRECTORY = [lambda: os.rename('sub/d', '.git/d'), lambda: os.rename('.git/d', 'sub/d')]
+SWAP_FOR_SYMLINK = [lambda: os.symlink('mine', 'link'), lambda: os.rename('link', 'source'),
+                    lambda: os.mknod('file'), lambda: os.rename('file', 'source')]
+def meddle(steps):
+    while not select.select([0], [], [], 0)[0]:
+        for step in steps:
+            with contextlib.suppress(OSError): step()
