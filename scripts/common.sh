@@ -31,12 +31,13 @@ install_build_packages() {
     libsodium-dev libfmt-dev libidn2-dev libunistring-dev catch2
 }
 
-# build DIRECTORY TARGET [CMAKE OPTION...]. Prints to stderr, and nothing if all is up to date.
+# build DIRECTORY 'TARGET...' [CMAKE OPTION...]. Prints to stderr, and nothing if all is up to date.
 build() {
-  local directory=$1 target=$2
+  local directory=$1 targets
+  read -ra targets <<<"$2"
   shift 2
   if [[ ! -f $directory/build.ninja ]]; then
     cmake -S "$root" -B "$directory" -G Ninja "$@" >&2 </dev/null
   fi
-  ninja -C "$directory" -j "$(nproc)" "$target" </dev/null | { grep -v '^ninja: \(Entering\|no work\)\|Re-checking globbed' || true; } >&2
+  ninja -C "$directory" -j "$(nproc)" "${targets[@]}" </dev/null | { grep -v '^ninja: \(Entering\|no work\)\|Re-checking globbed' || true; } >&2
 }

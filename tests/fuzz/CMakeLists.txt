@@ -1,32 +1,23 @@
-# With CORDON_FUZZ each file here is a libFuzzer program. Otherwise it is only listed for clang-tidy.
-# A target names the sources or the layers that it reaches, so that little else is built.
-set(reaches_dns_query proxy/dns/dns.cpp)
-set(reaches_git_config policy/rules/git_config.cpp)
-set(reaches_host policy/rules/host.cpp policy/rules/endpoint.cpp)
-set(reaches_http_request proxy/http/http.cpp)
-set(reaches_path_glob policy/rules/path_pattern.cpp)
-set(reaches_rollback_diff rollback/diff.cpp)
-set(reaches_shim_message base/message.cpp broker/shim_protocol.cpp)
-set(reaches_terminal_escapes supervisor/terminal/escapes.cpp supervisor/terminal/keys.cpp)
-set(reaches_tls_hello proxy/tls/hello.cpp)
-set(layers_audit_record cordon_audit)
-set(layers_profile cordon_policy)
-set(layers_shim_message cordon_policy)
-
+# Each file here is a libFuzzer program, with its seeds in seeds/NAME. Only a clang build with ASan links them, and
+# there a test runs each on its seeds. CORDON_FUZZ adds the coverage that guides real fuzzing.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-if(NOT CORDON_FUZZ)
+if(NOT (CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CORDON_SANITIZE MATCHES "address"))
+  # Only listed for clang-tidy.
   add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${sources})
   target_link_libraries(fuzz_sources PRIVATE cordon_supervisor)
   return()
 endif()
 
+add_custom_target(fuzz_targets)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
-  list(TRANSFORM reaches_${name} PREPEND ${PROJECT_SOURCE_DIR}/)
-  file(GLOB reached ${source} ${reaches_${name}})
-  add_executable(fuzz_${name} ${reached})
-  target_link_libraries(fuzz_${name} PRIVATE cordon_base ${layers_${name}}
-    Boost::headers nlohmann_json::nlohmann_json ${IDN2_LIBRARIES})
+  add_executable(fuzz_${name} ${source})
+  target_link_libraries(fuzz_${name} PRIVATE cordon_supervisor)
   target_precompile_headers(fuzz_${name} REUSE_FROM cordon_base)
+  target_compile_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzz_targets fuzz_${name})
+  file(GLOB seeds CONFIGURE_DEPENDS LIST_DIRECTORIES true seeds/${name})
+  add_test(NAME "fuzz: ${name} on its seeds" COMMAND fuzz_${name} -runs=0 ${seeds})
+  set_tests_properties("fuzz: ${name} on its seeds" PROPERTIES LABELS fuzz TIMEOUT 600)
 endforeach()
