@@ -6,7 +6,7 @@
 
 Record with HOME=/home/user, so that no real path is kept. The keys in the archive sign nothing else.
 """
-import hashlib, json, os, pathlib, re, subprocess, sys, time
+import hashlib, json, os, pathlib, re, shutil, subprocess, sys, time
 
 RECORDED_HOME = '/home/user'
 HOME = pathlib.Path.home()
@@ -33,8 +33,11 @@ QUERIES = ['audit list', 'audit show work', 'audit tail work -n 1000', 'audit ve
 
 
 def cordon(*words, check=True):
+    environment = dict(os.environ)
+    # These would start this machine's podman, which leaves a process behind.
+    if words[0] in ('doctor', 'isolation'): environment['PATH'] = os.path.dirname(shutil.which('cordon'))
     return subprocess.run(['cordon', *words], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True,
-                          check=check).stdout
+                          check=check, env=environment).stdout
 
 
 def commands(path=()):
