@@ -1,6 +1,7 @@
 # Makes the target cordon_NAME from the folder NAME, linked to the layers that were made before it.
+# The layers share one precompiled header, but for one that adds to it what most of its files use.
 function(cordon_layer name)
-  cmake_parse_arguments(LAYER "OBJECT" "" "LIBRARIES" ${ARGN})
+  cmake_parse_arguments(LAYER "OBJECT" "" "LIBRARIES;PRECOMPILE" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/cli/main\\.cpp$")
   set(target cordon_${name})
@@ -13,10 +14,10 @@ function(cordon_layer name)
   set(CORDON_LAYER_BELOW ${target} PARENT_SCOPE)
   target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
   target_compile_definitions(${target} PRIVATE CORDON_VERSION="${PROJECT_VERSION}")
-  if(name STREQUAL "base")
+  if(name STREQUAL "base" OR LAYER_PRECOMPILE)
     target_precompile_headers(${target} PRIVATE
       <algorithm> <array> <atomic> <chrono> <condition_variable> <functional> <map> <memory> <mutex> <optional> <set>
-      <string> <thread> <unordered_map> <vector> <fmt/format.h> <nlohmann/json.hpp>)
+      <string> <thread> <unordered_map> <vector> <fmt/format.h> ${LAYER_PRECOMPILE})
   else()
     target_precompile_headers(${target} REUSE_FROM cordon_base)
   endif()

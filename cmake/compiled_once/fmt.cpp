@@ -1,0 +1,5 @@
+// fmt's compiled part. Distributions ship it only as a shared library, which would lengthen start-up.
+#include <fmt/format-inl.h>
+
+template auto fmt::detail::thousands_sep_impl<char>(locale_ref) -> thousands_sep_result<char>;
+template auto fmt::detail::decimal_point_impl<char>(locale_ref) -> char;

@@ -1,0 +1,2 @@
+#define CORDON_JSON_TEMPLATE template
+#include <nlohmann/json.hpp>
