@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "audit/encoding.h"
+#include "base/base64.h"
 #include "base/error.h"
 
 namespace cordon {
@@ -85,7 +86,7 @@ const PublicKey& known_signer(const KeyRing& keys, const std::string& id) {
   return *key;
 }
 
-std::string claimed_signer(std::string_view envelope) {
+std::string unverified_signer(std::string_view envelope) {
   return text_member(first_signature(parse_object(envelope)), "keyid");
 }
 

@@ -31,8 +31,8 @@ std::string sign_attestation(const Attestation& attestation, const SigningKey& k
 // Throws Error unless `envelope` is just as a key of the ring signed it. The cause completes "the attestation ...".
 Attestation open_attestation(std::string_view envelope, const KeyRing& keys);
 
-// The key that an envelope claims, unchecked.
-std::string claimed_signer(std::string_view envelope);
+// The key that an envelope names as its signer.
+std::string unverified_signer(std::string_view envelope);
 
 // The key with this id, if the ring has it. Throws Error otherwise, with a cause that starts "is signed by".
 const PublicKey& known_signer(const KeyRing& keys, const std::string& id);

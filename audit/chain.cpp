@@ -82,12 +82,11 @@ bool LineReader::fill() {
 }
 
 std::string Chain::next_line(const Event& event, std::string_view salt) const {
-  constexpr std::size_t kAroundFields = 192;
+  constexpr std::size_t kUsualLength = 512;
   std::string line;
-  line.reserve(event.fields().size() + kAroundFields);
+  line.reserve(kUsualLength);
   line.append(kLineStart).append(std::to_string(tree.size())).append(R"(,"time":")").append(time_now());
-  append_quoted(line += R"(","type":)", event.type());
-  line += event.fields();
+  event.append_members(line += "\",");
   if (!salt.empty()) {
     append_hex(line += R"(,"salt":")", salt);
     line += '"';

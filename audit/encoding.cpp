@@ -1,7 +1,5 @@
 #include "audit/encoding.h"
 
-#include <openssl/evp.h>
-
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -41,27 +39,6 @@ void append_escaped(std::string& json, std::string_view text) {
 }
 
 }  // namespace
-
-std::string to_base64(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), reinterpret_cast<const unsigned char*>(bytes.data()),
-                  static_cast<int>(bytes.size()));
-  text.pop_back();
-  return text;
-}
-
-std::optional<std::string> from_base64(std::string_view text) {
-  if (text.size() % 4 != 0) return std::nullopt;
-  std::string bytes(text.size() / 4 * 3, '\0');
-  if (EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                      reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size())) < 0) {
-    return std::nullopt;
-  }
-  if (text.ends_with('=')) bytes.pop_back();
-  if (text.ends_with("==")) bytes.pop_back();
-  if (to_base64(bytes) != text) return std::nullopt;
-  return bytes;
-}
 
 std::optional<std::string> from_hex(std::string_view text) {
   if (text.size() % 2 != 0 || text.find_first_not_of("0123456789abcdef") != std::string_view::npos) return std::nullopt;

@@ -11,9 +11,7 @@
 
 namespace cordon {
 
-std::string to_base64(std::string_view bytes);
-// Only the one spelling that the matching encoder writes is accepted.
-std::optional<std::string> from_base64(std::string_view text);
+// Lower case only.
 std::optional<std::string> from_hex(std::string_view text);
 
 // Bytes as JSON: a string if they are UTF-8, and {"hex":"..."} if not.

@@ -8,61 +8,83 @@
 namespace cordon {
 namespace {
 
-// Returns `fields`, for the value to be added.
-std::string& add_key(std::string& fields, std::string_view key) {
-  append_quoted(fields += ',', key);
-  return fields += ':';
-}
+struct ValueWriter {
+  std::string& line;
 
-std::string quote_list(Strings values) {
-  for (std::string& value : values) value = quote_bytes(value);
-  return "[" + join(values, ",") + "]";
-}
+  void operator()(const std::string& bytes) const { append_quoted(line, bytes); }
+  void operator()(std::int64_t number) const { line += std::to_string(number); }
+  void operator()(bool flag) const { line += flag ? "true" : "false"; }
+  void operator()(const Event::Document& document) const { line += document.json; }
+  void operator()(const Strings& list) const {
+    line += '[';
+    for (const std::string& bytes : list) append_quoted(&bytes == list.data() ? line : line += ',', bytes);
+    line += ']';
+  }
+};
 
 }  // namespace
 
 Event::Event(std::string_view type) : type_(type) {
-  constexpr std::size_t kUsualLength = 256;
-  fields_.reserve(kUsualLength);
+  constexpr std::size_t kUsualFields = 8;
+  fields_.reserve(kUsualFields);
 }
 
+Event::Event(const Event&) = default;
+Event::Event(Event&&) noexcept = default;
+Event& Event::operator=(const Event&) = default;
+Event& Event::operator=(Event&&) noexcept = default;
+Event::~Event() = default;
+
 Event& Event::text(std::string_view key, std::string_view bytes) {
-  append_quoted(add_key(fields_, key), redact_text(bytes));
+  fields_.push_back({std::string(key), redact_text(bytes)});
   return *this;
 }
 
 Event& Event::number(std::string_view key, std::int64_t value) {
-  add_key(fields_, key) += std::to_string(value);
+  fields_.push_back({std::string(key), value});
   return *this;
 }
 
 Event& Event::flag(std::string_view key, bool value) {
-  add_key(fields_, key) += value ? "true" : "false";
+  fields_.push_back({std::string(key), value});
   return *this;
 }
 
 Event& Event::list(std::string_view key, const Strings& values) {
   Strings redacted;
   for (const std::string& value : values) redacted.push_back(redact_text(value));
-  add_key(fields_, key) += quote_list(std::move(redacted));
+  fields_.push_back({std::string(key), std::move(redacted)});
   return *this;
 }
 
 Event& Event::argv(std::string_view key, const Strings& arguments) {
-  add_key(fields_, key) += quote_list(redact_argv(arguments));
+  fields_.push_back({std::string(key), redact_argv(arguments)});
   return *this;
 }
 
 Event& Event::url(std::string_view key, std::string_view value) {
-  append_quoted(add_key(fields_, key), redact_url(value));
+  fields_.push_back({std::string(key), redact_url(value)});
   return *this;
 }
 
 Event& Event::json(std::string_view key, std::string_view serialised) {
-  std::string value = serialised.empty() ? "null" : redact_text(serialised);
-  std::ranges::replace(value, '\n', ' ');
-  add_key(fields_, key) += value;
+  Document document{serialised.empty() ? "null" : redact_text(serialised)};
+  std::ranges::replace(document.json, '\n', ' ');
+  fields_.push_back({std::string(key), std::move(document)});
   return *this;
+}
+
+Event& Event::remove(std::string_view key) {
+  std::erase_if(fields_, [key](const Field& field) { return field.key == key; });
+  return *this;
+}
+
+void Event::append_members(std::string& line) const {
+  append_quoted(line += R"("type":)", type_);
+  for (const Field& field : fields_) {
+    append_quoted(line += ',', field.key);
+    std::visit(ValueWriter{line += ':'}, field.value);
+  }
 }
 
 }  // namespace cordon

@@ -11,6 +11,7 @@
 
 #include "audit/encoding.h"
 #include "audit/merkle.h"
+#include "base/base64.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/random.h"

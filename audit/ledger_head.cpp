@@ -7,6 +7,7 @@
 
 #include "audit/attestation.h"
 #include "audit/encoding.h"
+#include "base/base64.h"
 #include "base/error.h"
 
 namespace cordon {

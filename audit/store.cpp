@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include "audit/encoding.h"
-#include "audit/write/recorder.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/random.h"

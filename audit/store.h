@@ -8,6 +8,9 @@
 
 namespace cordon {
 
+// Sorts by start time, and is fit for a file name.
+std::string new_run_id();
+
 // Where the audit files lie under the state directory.
 class AuditStore {
  public:

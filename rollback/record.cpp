@@ -18,6 +18,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+constexpr const char* kOverwriteType = "claim";  // its name in version 1 of the journal
 constexpr const char* kJournal = "/journal.ndjson";
 constexpr std::size_t kSumLength = std::string_view(R"(,"sum":"01234567"})").size();
 
@@ -225,7 +226,7 @@ void RollbackRecord::apply(const Json& line) {
     layout_.adopt(path, list_member(line, "children"));
   } else if (type == "left") {
     for (std::string& print : list_member(line, "fingerprints")) fingerprints_.insert(std::move(print));
-  } else if (type == "claim") {
+  } else if (type == kOverwriteType) {
     shared_.insert(text_member(line, "inode"));
     fingerprints_.insert(text_member(line, "becomes"));
   }
@@ -369,8 +370,8 @@ void RollbackRecord::end(const Strings& fingerprints, std::uint64_t change_count
   append({{"type", "end"}, {"time", format_time()}, {"change_count", change_count}, {"killed", killed}});
 }
 
-void RollbackRecord::claim(const FileState& file, const FileState& becomes) {
-  append({{"type", "claim"}, {"inode", file.inode}, {"becomes", fingerprint(file.inode, becomes)}});
+void RollbackRecord::begin_overwrite(const FileState& file, const FileState& becomes) {
+  append({{"type", kOverwriteType}, {"inode", file.inode}, {"becomes", fingerprint(file.inode, becomes)}});
 }
 
 void RollbackRecord::end_restore(bool complete) {

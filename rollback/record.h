@@ -58,7 +58,7 @@ class RollbackRecord {
   // Notes how the run left things, by fingerprint().
   void end(const Strings& fingerprints, std::uint64_t change_count, bool killed);
   // A restore is about to change this file in place, under all of its names.
-  void claim(const FileState& file, const FileState& becomes);
+  void begin_overwrite(const FileState& file, const FileState& becomes);
   void end_restore(bool complete);
   // False if the file was changed after the run.
   bool is_as_left(const std::string& path, const FileState& state) const;

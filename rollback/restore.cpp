@@ -155,7 +155,7 @@ class Restorer {
     if (!difference) return;
     check_expendable(change.location, now);
     const Fd content = difference == Kind::modified ? record_.objects().open_verified(change.before.content) : Fd();
-    record_.claim(now, change.before);
+    record_.begin_overwrite(now, change.before);
     if (content) copy_content(content.get(), entry.open(O_WRONLY | O_TRUNC).get());
     FileState wanted = change.before;
     if (wanted.content.empty()) wanted.xattrs = read_xattrs(entry.handle().get());

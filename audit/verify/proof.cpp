@@ -129,7 +129,7 @@ std::string prove_event(const AuditStore& store, const std::string& id, std::uin
                 "see `cordon audit show " + id + " --events`", 1);
   }
   const std::string& envelope = check.finding == Finding::intact ? *files.attestation : *files.checkpoint;
-  const std::string signer = claimed_signer(envelope);
+  const std::string signer = unverified_signer(envelope);
   return fmt::format(R"({{"format":"{}","version":1,{},"attestation":{},"public_key":{}}}{})", kProofFormat,
                      Inclusion::of(store.events(id), index, check.proven_events).serialise(), quote_bytes(envelope),
                      quote_bytes(known_signer(keys, signer).pem()), '\n');
@@ -174,8 +174,8 @@ void export_bundle(const AuditStore& store, const std::string& id, const std::fu
       bundle.ledger_entry = Inclusion::of(store.ledger(), entry->second.index, ledger.head->chain.tree.size());
     }
   }
-  for (const std::string& signer : {claimed_signer(bundle.run.attestation.value_or("")),
-                                    claimed_signer(bundle.run.checkpoint.value_or("")), bundle.ledger_key_id}) {
+  for (const std::string& signer : {unverified_signer(bundle.run.attestation.value_or("")),
+                                    unverified_signer(bundle.run.checkpoint.value_or("")), bundle.ledger_key_id}) {
     if (const PublicKey* key = keys.find(signer)) bundle.keys.emplace(signer, *key);
   }
   const Fd events = open_path(store.events(id), O_RDONLY | O_NONBLOCK);
@@ -184,7 +184,9 @@ void export_bundle(const AuditStore& store, const std::string& id, const std::fu
   LineReader reader(events.get());
   while (const auto line = reader.next()) {
     pending.append(*line).append("\n");
-    if (pending.size() >= 65536) write(std::exchange(pending, ""));
+    if (pending.size() < 65536) continue;
+    write(pending);
+    pending.clear();
   }
   write(pending.append(reader.rest()));
 }

@@ -9,6 +9,7 @@
 
 #include "audit/ledger.h"
 #include "audit/write/digest_cache.h"
+#include "audit/write/folder.h"
 #include "audit/write/upkeep.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -26,56 +27,6 @@ constexpr auto kCheckpointInterval = 1s;
 // A sync can take longer than a short run does. A longer run's record is made to survive a power cut.
 constexpr auto kSyncAfter = 5s;
 constexpr const char* kNoAuditRemedy = "make room in the state directory, or fix its permissions; or pass --no-audit";
-
-// Counts the repeats of a refusal in place of writing each one.
-class Folder {
- public:
-  // True if `event` was counted and is not to be written.
-  bool absorb(const Event& event) {
-    const std::string& fields = event.fields();
-    if (event.type() != "denial" && !(event.type() == "network" && contains(fields, R"(,"allowed":false)")))
-      return false;
-    if (fields.size() > kLargestEvent) return false;
-    Key key(event.type(), without_pid(fields));
-    if (seen_.size() >= kMostKinds && !seen_.contains(key)) return false;
-    Tally& tally = seen_[std::move(key)];
-    if (tally.written < kWrittenInFull) {
-      ++tally.written;
-      return false;
-    }
-    ++tally.folded;
-    return true;
-  }
-
-  // One event for each count. A refusal that has stopped repeating is forgotten.
-  std::vector<Event> drain() {
-    std::vector<Event> events;
-    std::erase_if(seen_, [](const auto& entry) { return entry.second.folded == 0; });
-    for (auto& [key, tally] : seen_) {
-      events.emplace_back(key.first, key.second).flag("folded", true).number("count", std::exchange(tally.folded, 0));
-    }
-    return events;
-  }
-
- private:
-  static constexpr int kWrittenInFull = 5;
-  static constexpr std::size_t kMostKinds = 256;
-  static constexpr std::size_t kLargestEvent = 16384;
-
-  using Key = std::pair<std::string, std::string>;
-  struct Tally {
-    int written = 0;
-    std::int64_t folded = 0;
-  };
-
-  static std::string without_pid(std::string fields) {
-    const std::size_t at = fields.find(R"(,"pid":)");
-    if (at != std::string::npos) fields.erase(at, fields.find(',', at + 1) - at);
-    return fields;
-  }
-
-  std::map<Key, Tally> seen_;
-};
 
 class FileRecorder final : public Recorder {
  public:
@@ -150,7 +101,7 @@ class FileRecorder final : public Recorder {
     write(start.text("workspace", run_.workspace).number("uid", ::geteuid()).text("cordon", CORDON_VERSION));
     Event policy("policy");
     write(policy.json("policy", run_.policy_json));
-    policy_sha256_ = sha256_hex(std::string_view(policy.fields()).substr(policy.fields().find(':') + 1));
+    policy_sha256_ = sha256_hex(policy.find<Event::Document>("policy")->json);
   }
 
   // The caller holds the mutex.
@@ -194,7 +145,8 @@ class FileRecorder final : public Recorder {
       const std::string digest = executable_digest(run_.state_dir, executable_.get());
       executable_.reset();
       Event executable("executable");
-      record(executable.text("path", run_.executable).json("sha256", digest.empty() ? "" : "\"" + digest + "\""));
+      executable.text("path", run_.executable);
+      record(digest.empty() ? executable.json("sha256", "") : executable.text("sha256", digest));
       close_others();
       ledger_head_ = VerifiedHead::read(store_, key_);
       for (auto due = started_ + kFirstCheckpoint; wait_until(due); due = Clock::now() + kCheckpointInterval) {

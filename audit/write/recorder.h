@@ -6,11 +6,9 @@
 #include <string>
 
 #include "audit/event.h"
+#include "audit/store.h"
 
 namespace cordon {
-
-// Sorts by start time, and is fit for a file name.
-std::string new_run_id();
 
 struct RunDescription {
   std::string id;

@@ -1,7 +1,10 @@
 #include "audit/write/upkeep.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 
+#include "audit/encoding.h"
 #include "audit/ledger.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -14,12 +17,10 @@ bool is_abandoned(const AuditStore& store, const std::string& id) {
   return is_directory(store.run(id)) && !store.is_running(id);
 }
 
+// The policy was written by dump(), which gives the same bytes again.
 std::string policy_digest_of(std::string_view line) {
-  constexpr std::string_view kKey = R"(,"policy":)";
-  const std::size_t begin = line.find(kKey);
-  const std::size_t end = line.rfind(R"(,"salt":)");
-  if (begin == std::string_view::npos || end == std::string_view::npos || end < begin + kKey.size()) return "";
-  return sha256_hex(line.substr(begin + kKey.size(), end - begin - kKey.size()));
+  const auto event = parse_object(line);
+  return event.contains("policy") ? sha256_hex(member(event, "policy").dump()) : "";
 }
 
 // Signs the files as they are. The run's own checkpoint stays, so a seal hides no earlier tampering.

@@ -26,7 +26,9 @@ constexpr std::size_t kLongestArgument = 1024;
 constexpr std::size_t kLongestName = 64;
 
 std::string line_of(const Event& event) {
-  return R"({"version":1,"type":")" + event.type() + '"' + event.fields() + "}\n";
+  std::string line = R"({"version":1,)";
+  event.append_members(line);
+  return line + "}\n";
 }
 
 Strings shortened(const Strings& argv) {
