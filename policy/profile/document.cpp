@@ -1,6 +1,10 @@
 #include "policy/profile/document.h"
 
+#include <endian.h>
+
 #include <algorithm>
+#include <cstring>
+#include <locale>
 #include <map>
 #include <span>
 #include <utility>
@@ -15,29 +19,22 @@ namespace {
 
 using Json = nlohmann::json;
 
-void append_utf8(std::string& out, char32_t point) {
-  const int tail = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  const char32_t lead = tail == 0 ? 0 : (0xFF80U >> tail) & 0xFFU;
-  out += static_cast<char>(lead | (point >> (6 * tail)));
-  for (int i = tail - 1; i >= 0; --i) out += static_cast<char>(0x80U | ((point >> (6 * i)) & 0x3FU));
-}
-
-// A lone surrogate comes out as bytes that the JSON parser refuses.
+// By the standard facet: iconv has UTF-16 only in a module that small systems leave out.
+// A lone surrogate comes out as a byte that the JSON parser refuses.
 std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](std::size_t at) -> char32_t {
-    return static_cast<unsigned char>(bytes[big_endian ? at : at + 1]) * 256U +
-           static_cast<unsigned char>(bytes[big_endian ? at + 1 : at]);
-  };
-  std::string out;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    char32_t point = unit(at);
-    if ((point & 0xFC00U) == 0xD800 && at + 3 < bytes.size() && (unit(at + 2) & 0xFC00U) == 0xDC00) {
-      at += 2;
-      point = 0x10000 + ((point & 0x3FFU) << 10) + (unit(at) & 0x3FFU);
-    }
-    append_utf8(out, point);
+  std::u16string units(bytes.size() / 2, u'\0');
+  std::memcpy(units.data(), bytes.data(), units.size() * 2);
+  for (char16_t& unit : units) unit = big_endian ? be16toh(unit) : le16toh(unit);
+  const auto& facet = std::use_facet<std::codecvt<char16_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  std::u8string text(units.size() * 3, u8'\xFF');
+  const char16_t* from = units.data();
+  const char16_t* end = from + units.size();
+  char8_t* to = text.data();
+  for (std::mbstate_t state{}; from != end; ++from, ++to) {
+    facet.out(state, from, end, from, to, text.data() + text.size(), to);
+    if (from == end) break;
   }
-  return out;
+  return {text.data(), to};
 }
 
 std::string decode(std::string_view bytes) {
