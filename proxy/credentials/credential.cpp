@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/base64.h"
 #include "base/error.h"
 #include "base/random.h"
 #include "proxy/http/refusal.h"
@@ -46,7 +47,7 @@ std::string login_in(std::string_view authorization) {
   const std::string_view scheme = authorization.substr(0, authorization.find(' '));
   const std::string_view rest = trim(authorization.substr(scheme.size()));
   if (same_name(scheme, "bearer")) return std::string(rest);
-  return same_name(scheme, "basic") ? base64_decode(rest).value_or("") : "";
+  return same_name(scheme, "basic") ? from_base64(rest).value_or("") : "";
 }
 
 Credential::Credential(const CredentialRoute& route, std::string phantom, std::shared_ptr<const Secret> key,
@@ -59,7 +60,7 @@ Credential::Credential(const CredentialRoute& route, std::string phantom, std::s
   }
   if (route.mode == InjectMode::basic_auth) {
     const Wiped login(fill_in(route.format, value));
-    encoded_ = std::make_unique<Secret>(Wiped(base64_encode(login.text)).text);
+    encoded_ = std::make_unique<Secret>(Wiped(to_base64(login.text)).text);
   } else if (route.mode == InjectMode::query_param ||
              (route.mode == InjectMode::url_path && value.find_first_of("/?#% ") != kNone)) {
     encoded_ = std::make_unique<Secret>(Wiped(percent_encode(value)).text);

@@ -1,7 +1,6 @@
 #include "proxy/credentials/secret.h"
 
 #include <openssl/crypto.h>
-#include <openssl/evp.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -12,10 +11,6 @@
 
 namespace cordon::proxy {
 namespace {
-
-const unsigned char* as_bytes(std::string_view text) {
-  return reinterpret_cast<const unsigned char*>(text.data());
-}
 
 void mask(std::string_view original, std::string_view secret, std::string& masked) {
   for (std::size_t at = original.find(secret); at != std::string_view::npos; at = original.find(secret, at + 1)) {
@@ -100,23 +95,6 @@ std::string Scrubber::finish() {
 
 bool same_in_constant_time(std::string_view a, std::string_view b) {
   return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
-}
-
-std::string base64_encode(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), as_bytes(bytes), static_cast<int>(bytes.size()));
-  text.pop_back();
-  return text;
-}
-
-std::optional<std::string> base64_decode(std::string_view text) {
-  std::string bytes(text.size(), '\0');
-  const int length =
-      EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()), as_bytes(text), static_cast<int>(text.size()));
-  const int padding = text.ends_with("==") ? 2 : text.ends_with('=') ? 1 : 0;
-  if (length < padding) return std::nullopt;
-  bytes.resize(static_cast<std::size_t>(length - padding));
-  return bytes;
 }
 
 std::string fill_in(std::string_view format, std::string_view value) {

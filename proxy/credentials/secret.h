@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -58,8 +57,6 @@ class Scrubber {
 };
 
 bool same_in_constant_time(std::string_view a, std::string_view b);
-std::string base64_encode(std::string_view bytes);
-std::optional<std::string> base64_decode(std::string_view text);
 
 // `format` with `value` for its first {}, in a single allocation.
 std::string fill_in(std::string_view format, std::string_view value);

@@ -1,6 +1,9 @@
 #include "proxy/io/loop.h"
 
+#include <sys/prctl.h>
+
 #include <csignal>
+#include <cstdlib>
 #include <mutex>
 #include <thread>
 
@@ -9,6 +12,11 @@
 #include <boost/asio/posix/basic_stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
+
+#include "base/confine.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/path.h"
 
 namespace cordon::proxy {
 namespace {
@@ -30,6 +38,40 @@ Task<> wait_for(Descriptor& descriptor, Descriptor::wait_type what) {
   Signal ready;
   descriptor.async_wait(what, Wake{ready.trigger()});
   co_await ready;
+}
+
+// What name resolution and TLS read: settings, NSS modules and their data, and certificates. These are whole
+// directories, since a file such as resolv.conf is replaced when the network changes.
+Strings resolver_and_tls_files() {
+  Strings paths{"/etc",
+                "/usr",
+                "/lib",
+                "/lib64",
+                "/nix/store",
+                "/gnu/store",
+                "/run/systemd/resolve",
+                "/run/NetworkManager",
+                "/run/resolvconf",
+                "/var/lib/ca-certificates",
+                "/var/lib/libvirt/dnsmasq",
+                "/proc/sys/net"};
+  for (const char* link : {"/etc/resolv.conf", "/etc/hosts", "/etc/ssl/certs/ca-certificates.crt"})
+    paths.emplace_back(parent_path(canonical_path(link)));
+  for (const char* variable : {"OPENSSL_CONF", "HOSTALIASES"}) {
+    if (const char* path = std::getenv(variable)) paths.emplace_back(path);
+  }
+  return paths;
+}
+
+// On the new thread, so that start-up does not wait. It must not go on to serve with more rights.
+void give_up_rights() {
+  ::prctl(PR_SET_NAME, "proxy");
+  try {
+    confine_thread({.readable = resolver_and_tls_files(), .opens_sockets = true});
+  } catch (const Error& error) {
+    write_all(STDERR_FILENO, std::string("cordon: the proxy ") + error.what() + "\n");
+    std::_Exit(kExitRefused);
+  }
 }
 
 }  // namespace
@@ -58,6 +100,7 @@ Loop::~Loop() {
 void Loop::start() {
   state_->thread = std::thread([&context = *state_->context] {
     block_signals();
+    give_up_rights();
     const auto keep_running = asio::make_work_guard(context);
     context.run();
   });

@@ -40,6 +40,8 @@ class Signal {
 using Mailbox = std::function<void(std::function<void()>)>;
 
 // The proxy's one thread of I/O. All of Asio is behind this file.
+// The thread is confined, and so is any that it starts. For work that needs more, such as running a command, give
+// `answer_of` a function that posts it to a thread of the caller's, as an Approver does.
 class Loop {
  public:
   Loop();

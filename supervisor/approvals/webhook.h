@@ -8,6 +8,7 @@
 #include "base/poller.h"
 #include "policy/rules/approval.h"
 #include "policy/rules/network.h"
+#include "proxy/http_client.h"
 
 namespace cordon {
 
@@ -24,14 +25,12 @@ WebhookReply read_webhook_reply(int status, const std::string& body);
 class Webhooks {
  public:
   Webhooks(const UpstreamChoice& upstream, const HostEnv& host);
-  ~Webhooks();
 
   // `done` is called on that thread, unless this is destroyed first.
   void post(const std::string& url, std::string body, Moment deadline, std::function<void(WebhookReply)> done);
 
  private:
-  class Sender;
-  std::unique_ptr<Sender> sender_;
+  std::unique_ptr<HttpClient> client_;
 };
 
 }  // namespace cordon

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "proxy/connection.h"
+#include "proxy/server/connection.h"
 
 namespace cordon::proxy {
 

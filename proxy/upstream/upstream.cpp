@@ -1,11 +1,11 @@
-#include "proxy/upstream.h"
+#include "proxy/upstream/upstream.h"
 
 #include <span>
 
 #include <fmt/format.h>
 
+#include "base/base64.h"
 #include "base/error.h"
-#include "proxy/clients.h"
 #include "proxy/http/refusal.h"
 
 namespace cordon::proxy {
@@ -43,7 +43,7 @@ std::vector<IpEndpoint> checked_endpoints(const UpstreamRequest& request, const 
   std::vector<IpEndpoint> endpoints;
   Verdict refusal;
   for (const IpAddress& address : resolution.addresses) {
-    Verdict verdict = address_verdict(request.client->policy, next_hop, address);
+    Verdict verdict = address_verdict(*request.policy, next_hop, address);
     // The user chose the parent proxy, so it may be on loopback.
     if (verdict.allowed || (parent != nullptr && !is_forbidden_address(address))) {
       endpoints.push_back({address, next_hop.port});
@@ -56,7 +56,7 @@ std::vector<IpEndpoint> checked_endpoints(const UpstreamRequest& request, const 
 }
 
 std::string pool_key(const UpstreamRequest& request) {
-  return fmt::format("{} {} {}", request.client->id, request.server.text(), fmt::ptr(request.trust));
+  return fmt::format("{} {} {}", request.client, request.server.text(), fmt::ptr(request.trust));
 }
 
 }  // namespace
@@ -87,7 +87,7 @@ Task<> Upstreams::tunnel_through_parent(Upstream& upstream, const HostPort& serv
   request.target = server.text();
   request.set("Host", server.text());
   const std::string& login = upstream.parent->login;
-  if (!login.empty()) request.set("Proxy-Authorization", "Basic " + base64_encode(login));
+  if (!login.empty()) request.set("Proxy-Authorization", "Basic " + to_base64(login));
   const std::string text = request.serialise();
   co_await upstream.stream->write(text);
   // Interim responses may come first.
@@ -101,7 +101,7 @@ Task<> Upstreams::tunnel_through_parent(Upstream& upstream, const HostPort& serv
 
 Task<Upstream> Upstreams::open(const UpstreamRequest& request) {
   Upstream upstream;
-  upstream.parent = parent_for(request.client->policy, request.server, request.plain_http);
+  upstream.parent = parent_for(*request.policy, request.server, request.plain_http);
   const HostPort& next_hop = upstream.parent != nullptr ? upstream.parent->server : request.server;
   Task<Resolution> resolving = resolver_.resolve(next_hop.host);
   const Resolution resolution = co_await resolving;

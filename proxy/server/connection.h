@@ -3,10 +3,10 @@
 #include <optional>
 #include <string>
 
-#include "proxy/clients.h"
 #include "proxy/http/refusal.h"
-#include "proxy/relay.h"
-#include "proxy/upstream.h"
+#include "proxy/server/clients.h"
+#include "proxy/server/relay.h"
+#include "proxy/upstream/upstream.h"
 
 namespace cordon::proxy {
 

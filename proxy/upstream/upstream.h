@@ -11,10 +11,9 @@
 
 namespace cordon::proxy {
 
-struct Client;
-
 struct UpstreamRequest {
-  const Client* client = nullptr;
+  const NetworkPolicy* policy = nullptr;
+  std::uint64_t client = 0;  // an idle connection is kept for the same client alone
   HostPort server;
   bool plain_http = false;      // a parent proxy is sent the requests themselves, not a CONNECT
   TrustStore* trust = nullptr;  // set for TLS

@@ -1,4 +1,4 @@
-#include "proxy/connection.h"
+#include "proxy/server/connection.h"
 
 #include <fmt/format.h>
 

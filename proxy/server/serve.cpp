@@ -1,8 +1,8 @@
-#include "proxy/serve.h"
+#include "proxy/server/serve.h"
 
 #include <algorithm>
 
-#include "proxy/forward.h"
+#include "proxy/server/forward.h"
 
 namespace cordon::proxy {
 namespace {

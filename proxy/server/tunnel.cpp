@@ -5,8 +5,8 @@
 #include "base/byte_reader.h"
 #include "policy/rules/sockets.h"
 #include "proxy/dns/dns.h"
-#include "proxy/forward.h"
-#include "proxy/serve.h"
+#include "proxy/server/forward.h"
+#include "proxy/server/serve.h"
 #include "proxy/tls/hello.h"
 
 namespace cordon::proxy {
@@ -183,7 +183,7 @@ Task<> serve_tunnel(Connection& connection, const HostPort& server, bool by_addr
     co_return co_await serve_inspected(connection, server, by_address);
   }
   UpstreamRequest request;
-  request.client = connection.client().get();
+  request.policy = &connection.policy();
   request.server = server;
   const Upstream upstream = co_await connection.services.upstreams.connect(request);
   connection.record_allowed(verdict, &upstream);

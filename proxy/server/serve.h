@@ -1,6 +1,6 @@
 #pragma once
 
-#include "proxy/connection.h"
+#include "proxy/server/connection.h"
 
 // The ways into the proxy. Each ends in a tunnel or in forward(), and each may throw Refusal.
 namespace cordon::proxy {

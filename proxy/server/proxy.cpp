@@ -8,7 +8,7 @@
 
 #include "policy/rules/sockets.h"
 #include "proxy/dns/dns.h"
-#include "proxy/serve.h"
+#include "proxy/server/serve.h"
 
 namespace cordon::proxy {
 namespace {

@@ -1,4 +1,4 @@
-#include "proxy/relay.h"
+#include "proxy/server/relay.h"
 
 #include <fcntl.h>
 

@@ -1,4 +1,6 @@
-#include "proxy/forward.h"
+#include "proxy/server/forward.h"
+
+#include "base/base64.h"
 
 #include <algorithm>
 #include <array>
@@ -72,10 +74,11 @@ class Exchange {
   Exchange(Connection& connection, HttpReader& request, const Url& url, const Credential* credential)
       : connection_(connection), request_(request), url_(url), credential_(credential), has_body_(!request.done()) {
     const Head& head = request.head();
-    route_.client = connection.client().get();
+    route_.policy = &connection.policy();
+    route_.client = connection.client()->id;
     route_.server = credential != nullptr ? credential->route().upstream.server : url.server;
     route_.plain_http = !url.tls;
-    if (url.tls) route_.trust = credential != nullptr ? credential->trust().get() : route_.client->trust.get();
+    if (url.tls) route_.trust = credential != nullptr ? credential->trust().get() : connection.client()->trust.get();
     if (credential != nullptr) credential->guard(scrubber_);
     // Any other protocol could carry requests past the rules.
     const bool may_upgrade =
@@ -119,7 +122,7 @@ class Exchange {
       head.set("Upgrade", upgrade_);
     }
     if (asks_parent() && !upstream_.parent->login.empty()) {
-      if (parent_login_.empty()) scrubber_.add(parent_login_ = base64_encode(upstream_.parent->login));
+      if (parent_login_.empty()) scrubber_.add(parent_login_ = to_base64(upstream_.parent->login));
       head.set("Proxy-Authorization", "Basic " + parent_login_);
     }
     return credential_ != nullptr ? credential_->serialise_with_key(std::move(head)) : head.serialise();

@@ -1,4 +1,4 @@
-#include "proxy/clients.h"
+#include "proxy/server/clients.h"
 
 #include <algorithm>
 #include <array>
