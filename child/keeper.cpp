@@ -1,7 +1,10 @@
 #include "child/keeper.h"
 
+#include <alloca.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -14,6 +17,7 @@
 #include "base/channel.h"
 #include "base/file.h"
 #include "base/subprocess.h"
+#include "child/wipe_memory.h"
 
 namespace cordon {
 namespace {
@@ -25,6 +29,15 @@ constexpr bool kThreadSanitizer = true;
 #else
 constexpr bool kThreadSanitizer = false;
 #endif
+
+// A sanitizer needs its own memory, and a stack that it knows.
+#ifdef CORDON_SANITIZED
+constexpr bool kWipesMemory = false;
+#else
+constexpr bool kWipesMemory = true;
+#endif
+
+constexpr std::size_t kStackBytes = std::size_t{1} << 20;
 
 template <typename Message>
 std::string_view bytes_of(const Message& message) {
@@ -91,7 +104,11 @@ void rescue_terminal(const TerminalRescue& rescue) {
 class Keeper {
  public:
   Keeper(const KeeperOptions& options, int channel, pid_t command, pid_t supervisor)
-      : options_(options), channel_(channel), command_(command), supervisor_(supervisor) {}
+      : wait_for_all_(options.wait_for_all),
+        wake_supervisor_(options.wake_supervisor),
+        channel_(channel),
+        command_(command),
+        supervisor_(supervisor) {}
 
   // False if the supervisor has died.
   bool serve() {
@@ -131,7 +148,7 @@ class Keeper {
     pid_t pid = 0;
     while ((pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED | __WALL)) > 0) {
       if (pid != command_) continue;
-      if (stopped_ && options_.wake_supervisor) ::kill(supervisor_, SIGCONT);
+      if (stopped_ && wake_supervisor_) ::kill(supervisor_, SIGCONT);
       stopped_ = WIFSTOPPED(status);
       if (stopped_) send_report(channel_, {.kind = Kind::stopped, .value = WSTOPSIG(status)});
       if (stopped_ || WIFCONTINUED(status)) continue;
@@ -140,7 +157,7 @@ class Keeper {
                              .value = exit_status_of(status),
                              .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0});
     }
-    return pid == 0 && (command_ != 0 || options_.wait_for_all);
+    return pid == 0 && (command_ != 0 || wait_for_all_);
   }
 
   bool obey(const KeeperOrder& order) {
@@ -157,7 +174,8 @@ class Keeper {
     return false;
   }
 
-  const KeeperOptions& options_;
+  bool wait_for_all_;
+  bool wake_supervisor_;
   int channel_;
   pid_t command_;
   pid_t supervisor_;
@@ -165,7 +183,16 @@ class Keeper {
   bool ended_by_order_ = false;
 };
 
-[[noreturn]] void run_keeper(LaunchPlan& plan, const KeeperOptions& options, int channel, char* const* sweep_argv) {
+struct KeeperStart {
+  LaunchPlan& plan;
+  const KeeperOptions& options;
+  int channel;
+  Strings sweep_argv;
+};
+
+[[noreturn]] int run_keeper(void* argument) {
+  auto& [plan, options, given_channel, sweep_words] = *static_cast<KeeperStart*>(argument);
+  const int channel = given_channel;
   const pid_t supervisor = ::getppid();
   sigset_t all;
   sigfillset(&all);
@@ -185,10 +212,24 @@ class Keeper {
   ::setsid();
   close_all_but(channel, options.terminal != nullptr ? options.terminal->fd : -1);
   send_report(channel, {.kind = Kind::started, .value = command});
-  const bool supervised = Keeper(options, channel, command, supervisor).serve();
-  if (!supervised && options.terminal != nullptr) rescue_terminal(*options.terminal);
+
+  // The keeper began as a copy of the supervisor, keys and all. What it still needs moves to its stack.
+  Keeper keeper(options, channel, command, supervisor);
+  const TerminalRescue* terminal = options.terminal;
+  const bool has_temp_dirs = !options.temp_dirs.empty();
+  auto** sweep_argv = static_cast<char**>(alloca((sweep_words.size() + 1) * sizeof(char*)));
+  for (std::size_t i = 0; i < sweep_words.size(); ++i) sweep_argv[i] = strdupa(sweep_words[i].c_str());
+  sweep_argv[sweep_words.size()] = nullptr;
+  char* title = program_invocation_name;
+  if (kWipesMemory) {
+    wipe_private_memory();
+    std::memcpy(title, kKeeperName, std::strlen(kKeeperName));  // for ps
+  }
+
+  const bool supervised = keeper.serve();
+  if (!supervised && terminal != nullptr) rescue_terminal(*terminal);
   kill_descendants();
-  if (!supervised && !options.temp_dirs.empty()) {
+  if (!supervised && has_temp_dirs) {
     const std::array<char*, 1> no_environment{};
     ::execve("/proc/self/exe", sweep_argv, no_environment.data());
   }
@@ -200,11 +241,15 @@ class Keeper {
 }  // namespace
 
 pid_t start_keeper(LaunchPlan& plan, const KeeperOptions& options, int channel) {
-  Strings sweep{"cordon", kSweepCommand};
-  sweep.insert(sweep.end(), options.temp_dirs.begin(), options.temp_dirs.end());
-  const std::vector<char*> sweep_argv = pointer_array(sweep);
-  const pid_t pid = ::fork();
-  if (pid == 0) run_keeper(plan, options, channel, sweep_argv.data());
+  KeeperStart start{plan, options, channel, {"cordon", kSweepCommand}};
+  start.sweep_argv.insert(start.sweep_argv.end(), options.temp_dirs.begin(), options.temp_dirs.end());
+  // A new stack has no trace of the supervisor's work, and a shared one outlasts the wipe.
+  void* stack = ::mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (stack == MAP_FAILED) throw_errno("out-of-resources", "start a process");
+  const pid_t pid =
+      kWipesMemory ? ::clone(run_keeper, static_cast<char*>(stack) + kStackBytes, SIGCHLD, &start) : ::fork();
+  if (pid == 0) run_keeper(&start);
+  ::munmap(stack, kStackBytes);
   if (pid < 0) throw_errno("out-of-resources", "start a process");
   return pid;
 }

@@ -12,7 +12,7 @@
 
 // The keeper is a small process between the supervisor and the command. Orphans fall to it, so a process belongs
 // to a sandbox exactly if it descends from that sandbox's keeper; and it ends them all even if the supervisor is
-// killed.
+// killed. Once the command is launched, it wipes the memory that it inherited.
 namespace cordon {
 
 struct KeeperReport {
