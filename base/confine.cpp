@@ -12,6 +12,7 @@
 
 #include <array>
 #include <cstddef>
+#include <future>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -106,6 +107,18 @@ void confine_thread(const ThreadRights& rights) {
                         ::syscall(SYS_capset, &header, none.data()) == 0 &&
                         (::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) == 0 || errno == ENOSYS);
   if (!confined) throw_errno("confinement-failed", "confine a thread");
+}
+
+void run_confined(const std::function<void()>& work) {
+  try {
+    std::async(std::launch::async, [&] {
+      ::prctl(PR_SET_NAME, "parser");
+      confine_thread();
+      work();
+    }).get();
+  } catch (const std::system_error& error) {
+    throw Error("out-of-resources", std::string("cannot start a thread: ") + error.what(), "");
+  }
 }
 
 }  // namespace cordon

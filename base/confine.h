@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "base/text.h"
 
 namespace cordon {
@@ -15,5 +17,9 @@ struct ThreadRights {
 // The rights are the same on every Landlock ABI. A kernel without Landlock or seccomp leaves that part out.
 // Throws Error.
 void confine_thread(const ThreadRights& rights = {});
+
+// Does `work` on a new thread named "parser" that has no rights, and waits for it. Throws Error, and whatever `work`
+// throws.
+void run_confined(const std::function<void()>& work);
 
 }  // namespace cordon

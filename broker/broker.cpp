@@ -1,15 +1,13 @@
 #include "broker/broker.h"
 
-#include <poll.h>
-
 #include <algorithm>
 #include <array>
 #include <csignal>
 #include <future>
 
+#include "base/channel.h"
 #include "base/error.h"
 #include "base/path.h"
-#include "policy/build/toolchains.h"
 
 namespace cordon {
 namespace {
@@ -28,11 +26,10 @@ Strings command_line(const RunRequest& request) {
 
 // True once the shim has gone, or has had a signal that would have ended the tool.
 bool shim_gave_up(int channel, int milliseconds) {
-  pollfd entry{channel, POLLIN, 0};
-  if (::poll(&entry, 1, milliseconds) <= 0) return false;
-  const auto message = receive_message(channel, 0);
-  const auto signal = message && message->fields.size() > 1 ? parse_unsigned(message->fields[1]) : std::nullopt;
-  return !signal || *signal == SIGINT || *signal == SIGTERM || *signal == SIGHUP || *signal == SIGQUIT;
+  if (!wait_readable(channel, milliseconds)) return false;
+  const std::optional<ShimSignal> signal = ShimSignal::receive(channel, 0);
+  return !signal || signal->number == SIGINT || signal->number == SIGTERM || signal->number == SIGHUP ||
+         signal->number == SIGQUIT;
 }
 
 class Slot {
@@ -51,13 +48,16 @@ class Slot {
 
 }  // namespace
 
-Broker::Broker(const Policy& session) : session_(session), tools_(session.tools ? *session.tools : kNoTools) {
+Broker::Broker(const Policy& session, BrokerServices services)
+    : session_(session), tools_(session.tools ? *session.tools : kNoTools), services_(std::move(services)) {
   for (const auto& [name, tool] : tools_) {
     if (tool.executable.empty()) continue;
     Fd file = open_path(tool.executable, tool.by_caller.empty() ? O_PATH : O_RDONLY);
     const auto status = status_of(file.get());
     if (!status) throw_errno("tool-unreadable", "open the tool " + tool.executable);
-    pinned_[name] = {std::move(file), *status, !script_interpreters(tool.executable, "").empty()};
+    std::string start(2, 0);
+    const bool script = ::pread(file.get(), start.data(), start.size(), 0) > 0 && start == "#!";
+    pinned_[name] = {std::move(file), *status, script};
   }
 }
 
@@ -105,24 +105,22 @@ Verdict Broker::decide(const Requester& requester, int channel, const RunRequest
   return result.verdict;
 }
 
-void Broker::serve(const Requester& requester, int channel, Message message) {
-  const auto request = RunRequest::from_fields(message.fields, message.fds.size());
-  if (!request) throw Error("bad-request", "the shim's request is malformed", "", kExitDenied);
-  const auto built_in = services_.built_in.find(request->tool);
-  if (built_in != services_.built_in.end() && !tools_.contains(request->tool)) {
-    send_message(channel, {"exited", std::to_string(built_in->second(requester, request->arguments)), "0"});
+void Broker::serve(const Requester& requester, int channel, const RunRequest& request, std::vector<Fd> fds) {
+  const auto built_in = services_.built_in.find(request.tool);
+  if (built_in != services_.built_in.end() && !tools_.contains(request.tool)) {
+    send_message(channel, ToolReport{.status = built_in->second(requester, request.arguments)}.to_fields());
     return;
   }
   const Slot slot(running_);
-  const Verdict verdict = decide(requester, channel, *request, slot.number());
+  const Verdict verdict = decide(requester, channel, request, slot.number());
   Event event("tool");
-  event.text("tool", request->tool).text("caller", requester.policy->name).argv("argv", command_line(*request));
+  event.text("tool", request.tool).text("caller", requester.policy->name).argv("argv", command_line(request));
   event.flag("allowed", verdict.allowed).text("rule", rule_name(verdict.rule)).text("reason", verdict.reason);
-  if (verdict.allowed) return run(requester, channel, *request, std::move(message.fds), std::move(event));
+  if (verdict.allowed) return run(requester, channel, request, std::move(fds), std::move(event));
   services_.events->record(event);
-  services_.on_denial(requester.policy->name, {Operation::run, request->tool, verdict});
-  throw Error("command-denied", request->tool + " was refused: " + verdict.reason,
-              !verdict.fix ? "see `cordon why --command " + shell_word(request->tool) + " -- ARGS`"
+  services_.on_denial(requester.policy->name, {Operation::run, request.tool, verdict});
+  throw Error("command-denied", request.tool + " was refused: " + verdict.reason,
+              !verdict.fix ? "see `cordon why --command " + shell_word(request.tool) + " -- ARGS`"
                            : "add " + verdict.fix.text(),
               kExitDenied);
 }
@@ -159,7 +157,7 @@ void Broker::run(const Requester& requester, int channel, const RunRequest& requ
     fds.clear();
     const ToolReport ending = monitor.wait_for(*running);
     record_exit(ending.status);
-    send_message(channel, {"exited", std::to_string(ending.status), std::to_string(ending.signal)});
+    send_message(channel, ending.to_fields());
   } catch (const Error& error) {
     record_exit(error.exit_status());
     throw;

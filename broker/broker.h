@@ -51,12 +51,10 @@ class Broker {
   static constexpr int kMostRunning = 256;
 
   // Pins each tool's executable. Throws Error.
-  explicit Broker(const Policy& session);
-
-  void connect(BrokerServices services) { services_ = std::move(services); }
+  Broker(const Policy& session, BrokerServices services);
 
   // Answers one shim, and returns when its tool has ended. Thread-safe. Throws Error for the shim to print.
-  void serve(const Requester& requester, int channel, Message message);
+  void serve(const Requester& requester, int channel, const RunRequest& request, std::vector<Fd> fds);
 
   // A refusal if `sandbox` is about to run a listed tool without its shim. `name` is how the caller spelled it.
   std::optional<Verdict> vet_program(const std::string& sandbox, std::string_view name,

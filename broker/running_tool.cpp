@@ -49,13 +49,10 @@ void ToolMonitor::pass_output(Meter& meter) {
   }
 }
 
-void ToolMonitor::hear_shim(RunningTool& tool) const {
-  const auto message = receive_message(channel_, 1000);
-  const auto signal = message && message->fields.size() == 3 && message->fields[0] == "signal"
-                          ? parse_unsigned(message->fields[1])
-                          : std::nullopt;
-  if (!signal || *signal >= NSIG) throw Error("shim-gone", "the shim has gone", "", kExitKilled);
-  tool.forward_signal(static_cast<int>(*signal), message->fields[2] == "1");
+void ToolMonitor::forward_shim_signal(RunningTool& tool) const {
+  const std::optional<ShimSignal> signal = ShimSignal::receive(channel_, 1000);
+  if (!signal) throw Error("shim-gone", "the shim has gone", "", kExitKilled);
+  tool.forward_signal(signal->number, signal->from_terminal);
 }
 
 ToolReport ToolMonitor::wait_for(RunningTool& tool) {
@@ -84,10 +81,10 @@ ToolReport ToolMonitor::wait_for(RunningTool& tool) {
     }
     if (sources[1].revents != 0) {
       const ToolReport report = tool.next_report().value_or(ToolReport{.status = kExitKilled, .signal = SIGKILL});
-      if (report.stopped) send_message(channel_, {"stopped", std::to_string(report.signal)});
+      if (report.stopped) send_message(channel_, report.to_fields());
       if (!report.stopped) ending = report;
     } else if (sources[0].revents != 0) {
-      hear_shim(tool);
+      forward_shim_signal(tool);
     }
   }
   return *ending;

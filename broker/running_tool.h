@@ -6,15 +6,10 @@
 #include <vector>
 
 #include "base/fd.h"
+#include "broker/shim_protocol.h"
 #include "policy/rules/commands.h"
 
 namespace cordon {
-
-struct ToolReport {
-  bool stopped = false;
-  int status = 0;
-  int signal = 0;  // what stopped or killed it
-};
 
 // A launched tool, as the supervisor hands it to the broker. Destroying it ends the tool and all that it started.
 class RunningTool {
@@ -48,7 +43,7 @@ class ToolMonitor {
   };
 
   void pass_output(Meter& meter);
-  void hear_shim(RunningTool& tool) const;
+  void forward_shim_signal(RunningTool& tool) const;
 
   int channel_;
   const ToolLimits& limits_;

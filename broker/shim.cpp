@@ -51,10 +51,6 @@ void take_default_action(int signal) {
   ::sigprocmask(SIG_BLOCK, &one, nullptr);
 }
 
-int number_in(const Strings& fields, std::size_t index) {
-  return index < fields.size() ? static_cast<int>(parse_unsigned(fields[index]).value_or(0)) : 0;
-}
-
 }  // namespace
 
 void install_shims(const std::string& directory, const Strings& names) {
@@ -99,13 +95,12 @@ int run_shim(const std::string& tool, const Strings& arguments) {
     std::array<pollfd, 2> sources{{{channel.get(), POLLIN, 0}, {signals.get(), POLLIN, 0}}};
     ::poll(sources.data(), sources.size(), -1);
     if (signalfd_siginfo info{}; sources[1].revents != 0 && ::read(signals.get(), &info, sizeof info) > 0) {
-      send_message(channel.get(), {"signal", std::to_string(info.ssi_signo), info.ssi_code == SI_KERNEL ? "1" : "0"});
+      send_message(channel.get(), ShimSignal{static_cast<int>(info.ssi_signo), info.ssi_code == SI_KERNEL}.to_fields());
     }
     if (sources[0].revents == 0) continue;
-    const Strings fields = receive_reply(channel.get());
-    const int signal = number_in(fields, fields[0] == "exited" ? 2 : 1);
-    if (signal != 0) take_default_action(signal);
-    if (fields[0] == "exited") return number_in(fields, 1);
+    const ToolReport report = ToolReport::from_fields(receive_reply(channel.get()));
+    if (report.signal != 0) take_default_action(report.signal);
+    if (!report.stopped) return report.status;
   }
 }
 

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <climits>
+#include <csignal>
+
+#include "base/confine.h"
+#include "base/message.h"
 
 namespace cordon {
 namespace {
@@ -48,6 +52,29 @@ std::optional<RunRequest> RunRequest::from_fields(const Strings& fields, std::si
   }
   if (request.fd_numbers.size() != attached_fds) return std::nullopt;
   return request;
+}
+
+std::optional<ShimSignal> ShimSignal::receive(int channel, int milliseconds) {
+  std::optional<ShimSignal> signal;
+  run_confined([&] {
+    const std::optional<Message> message = receive_message(channel, milliseconds);
+    if (!message || message->fields.size() != 3 || message->fields[0] != "signal") return;
+    if (const auto value = parse_unsigned(message->fields[1]); value && *value < NSIG)
+      signal = ShimSignal{static_cast<int>(*value), message->fields[2] == "1"};
+  });
+  return signal;
+}
+
+Strings ToolReport::to_fields() const {
+  if (stopped) return {"stopped", std::to_string(signal)};
+  return {"exited", std::to_string(status), std::to_string(signal)};
+}
+
+ToolReport ToolReport::from_fields(const Strings& fields) {
+  const auto number = [&](std::size_t at) {
+    return at < fields.size() ? static_cast<int>(parse_unsigned(fields[at]).value_or(0)) : 0;
+  };
+  return fields[0] == "exited" ? ToolReport{false, number(1), number(2)} : ToolReport{true, 0, number(1)};
 }
 
 }  // namespace cordon

@@ -9,8 +9,7 @@
 
 #include "base/text.h"
 
-// A shim sends a `run` message, then `signal N FROM_TERMINAL` for each signal that it gets.
-// It is sent `stopped`, and at the end `exited STATUS SIGNAL` or `error`.
+// A shim sends a RunRequest, then a ShimSignal for each signal that it gets. It is sent ToolReports, or an error.
 namespace cordon {
 
 inline constexpr int kHighestToolFd = 1023;
@@ -28,6 +27,24 @@ struct RunRequest {
   Strings to_fields() const;
   static std::optional<RunRequest> from_fields(const Strings& fields, std::size_t attached_fds);
   bool operator==(const RunRequest&) const = default;
+};
+
+struct ShimSignal {
+  int number = 0;
+  bool from_terminal = false;
+
+  Strings to_fields() const { return {"signal", std::to_string(number), from_terminal ? "1" : "0"}; }
+  // Parses on a confined thread. Empty if the shim has gone, or sends anything else.
+  static std::optional<ShimSignal> receive(int channel, int milliseconds);
+};
+
+struct ToolReport {
+  bool stopped = false;
+  int status = 0;
+  int signal = 0;  // what stopped or killed it
+
+  Strings to_fields() const;
+  static ToolReport from_fields(const Strings& fields);
 };
 
 }  // namespace cordon

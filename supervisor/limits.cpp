@@ -1,5 +1,7 @@
 #include "supervisor/limits.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 
 #include "base/file.h"
@@ -170,12 +172,23 @@ void ResourceLimiter::apply(ProcessState& process) const {
     process.limits.push_back(lowered(RLIMIT_NPROC, threads_of_user() + kOwnThreads + *limits_.processes));
 }
 
-Strings ResourceLimiter::reached() const {
-  Strings names;
-  if (cgroup_.empty()) return names;
-  if (limits_.memory_bytes && counter(cgroup_ + "/memory.events", "oom ") > 0) names.emplace_back("memory");
-  if (limits_.processes && counter(cgroup_ + "/pids.events", "max ") > 0) names.emplace_back("max-processes");
-  return names;
+const char* limit_name(Limit limit) {
+  return limit == Limit::time ? "timeout" : limit == Limit::memory ? "memory" : "max-processes";
+}
+
+std::vector<Limit> ResourceLimiter::reached() const {
+  std::vector<Limit> found;
+  if (cgroup_.empty()) return found;
+  if (limits_.memory_bytes && counter(cgroup_ + "/memory.events", "oom ") > 0) found.push_back(Limit::memory);
+  if (limits_.processes && counter(cgroup_ + "/pids.events", "max ") > 0) found.push_back(Limit::processes);
+  return found;
+}
+
+void raise_descriptor_limit() {
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &files);
 }
 
 }  // namespace cordon

@@ -15,6 +15,11 @@ namespace cordon {
 
 inline constexpr int kExitTimedOut = 124;
 
+enum class Limit : std::uint8_t { time, memory, processes };
+
+// As the record and `cordon ps` spell it.
+const char* limit_name(Limit limit);
+
 struct Limits {
   std::optional<std::chrono::seconds> time;
   std::optional<std::uint64_t> memory_bytes;
@@ -58,8 +63,7 @@ class ResourceLimiter {
 
   void apply(ProcessState& process) const;
   const std::string& cgroup() const { return cgroup_; }  // empty if per-process limits stand in
-  // "memory" and "max-processes", if the run came up against them.
-  Strings reached() const;
+  std::vector<Limit> reached() const;
 
  private:
   bool make_cgroup(const CgroupPlan& plan, const std::string& run_id, pid_t helper);
@@ -68,5 +72,8 @@ class ResourceLimiter {
   std::string cgroup_;
   Fd procs_;
 };
+
+// This process's own, since the proxy and the tools need many.
+void raise_descriptor_limit();
 
 }  // namespace cordon

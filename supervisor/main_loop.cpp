@@ -21,7 +21,7 @@ class MainLoop {
       Poller poller;
       poller.on_readable(options_.abandon_fd, [this] { over_ = true; });
       poller.on_readable(jobs_.signal_fd(), [this] { take_signal(); });
-      control_.tend(poller);
+      control_.add_to(poller);
       // Last, because a stop leaves all else that was polled out of date.
       poller.on_readable(sandbox_.report_fd(), [this] { take_report(); });
       if (deadline_) keep_time(deadline_->moment(), poller);

@@ -18,7 +18,8 @@ struct LoopEnding {
   bool timed_out = false;
 };
 
-// What the main thread does while the command runs: signals, stops, the time limit, and all that the control tends.
+// What the main thread does while the command runs: signals, stops, the time limit, and the terminal, approvals and the
+// control socket.
 LoopEnding run_main_loop(Sandbox& sandbox, const JobControl& jobs, SessionControl& control, const LoopOptions& options);
 
 }  // namespace cordon

@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "base/channel.h"
+#include "base/confine.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
@@ -91,7 +92,8 @@ UrlOpener::UrlOpener(OpenUrlRules settings, HostEnv host, Writable writable)
     : settings_(std::move(settings)), host_(std::move(host)), writable_(std::move(writable)) {}
 
 Verdict UrlOpener::open(std::string_view url) {
-  const UrlVerdict checked = open_url_verdict(settings_, url);
+  UrlVerdict checked;
+  run_confined([&] { checked = open_url_verdict(settings_, url); });
   if (!checked.verdict.allowed) return checked.verdict;
   const std::lock_guard lock(mutex_);
   if (opened_ == kMostUrls)

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "base/subprocess.h"
+#include "broker/broker.h"
 #include "policy/rules/verdict.h"
-#include "supervisor/request_server.h"
 #include "supervisor/run_log.h"
 
 namespace cordon {

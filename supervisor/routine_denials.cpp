@@ -40,4 +40,13 @@ bool is_routine_denial(const Policy& policy, const HostEnv& host, const Denial& 
   return denial.operation.only_reads() ? matches(kRoutineReads, host, target) : matches(kRoutineWrites, host, target);
 }
 
+std::vector<Denial> notable_denials(const Policy& policy, const HostEnv& host, const RunFindings& findings) {
+  std::vector<Denial> denials;
+  for (const CountedDenial& counted : findings.denials) {
+    if (counted.sandbox == policy.name && !is_routine_denial(policy, host, counted.denial))
+      denials.push_back(counted.denial);
+  }
+  return denials;
+}
+
 }  // namespace cordon

@@ -155,4 +155,15 @@ int attempt_breach(const std::string& guarantee, const std::string& target) {
   return succeeds(info->guarantee, target) ? 0 : errno;
 }
 
+int test_state_directory(const HostEnv& host) {
+  std::string existing = host.state_dir();
+  while (!exists(existing)) existing = parent_path(existing);
+  constexpr std::size_t kSmallestRecord = 32768;
+  const std::string trial = join_path(existing, ".cordon-doctor-" + random_hex(4));
+  const Fd file = open_path(trial, O_WRONLY | O_CREAT | O_EXCL, 0600);
+  const bool writable =
+      file && ::unlink(trial.c_str()) == 0 && write_all(file.get(), std::string(kSmallestRecord, ' '));
+  return writable ? 0 : errno;
+}
+
 }  // namespace cordon

@@ -22,4 +22,7 @@ std::vector<GuaranteeTest> test_guarantees(const HostEnv& host);
 // The errno of the attempt against one guarantee, or 0 if it succeeded.
 int attempt_breach(const std::string& guarantee, const std::string& target);
 
+// The errno of writing a small record where runs keep theirs, or 0.
+int test_state_directory(const HostEnv& host);
+
 }  // namespace cordon

@@ -61,8 +61,7 @@ Availability probe_container(const ContainerSettings& settings, const Policy& po
   return {.detail = runtime.path, .runtime = runtime};
 }
 
-}  // namespace
-
+// An unconfined tier keeps no rule, so one that the user wrote is refused unless it is waived. Throws Error.
 void refuse_rules_without_sandbox(const Settings& settings, const Policy& policy) {
   if (policy.confined()) return;
   // A flag overrides a profile, but not another flag.
@@ -93,6 +92,8 @@ void refuse_rules_without_sandbox(const Settings& settings, const Policy& policy
   if (settings.rollback.enabled) check(Origin::flag("--rollback"), {});
 }
 
+}  // namespace
+
 Assessment assess_policy(const Settings& settings, const Policy& run, const Policy& project, const HostEnv& host) {
   refuse_rules_without_sandbox(settings, run);
   Assessment assessment{.abilities = probe_host()};
@@ -102,6 +103,11 @@ Assessment assess_policy(const Settings& settings, const Policy& run, const Poli
     restate_for_container(*assessment.container, assessment.guarantees);
   }
   return assessment;
+}
+
+bool isolates_versions(const TierInfo& tier, const Settings& settings) {
+  return tier.versions == Versions::isolated || tier.versions == Versions::isolated_in_repository ||
+         (tier.versions == Versions::isolated_on_request && settings.worktree);
 }
 
 Json assessment_json(const Policy& policy, const Assessment& assessment) {

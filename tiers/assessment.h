@@ -20,8 +20,7 @@ struct Assessment {
 // `run` is `project` moved into its worktree, or the same policy. Throws Error for a rule that the tier would drop.
 Assessment assess_policy(const Settings& settings, const Policy& run, const Policy& project, const HostEnv& host);
 
-// An unconfined tier keeps no rule, so one that the user wrote is refused unless it is waived. Throws Error.
-void refuse_rules_without_sandbox(const Settings& settings, const Policy& policy);
+bool isolates_versions(const TierInfo& tier, const Settings& settings);
 
 // policy_json, with a container's mounts in place of the grants.
 nlohmann::ordered_json assessment_json(const Policy& policy, const Assessment& assessment);

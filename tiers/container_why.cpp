@@ -32,9 +32,10 @@ Verdict path_verdict(const ContainerPlan& plan, const std::string& path, bool wr
 }  // namespace
 
 Answer answer_for_container(const ContainerPlan& plan, const Question& question) {
-  if (question.subject == Question::Subject::path) {
+  if (question.subject == Question::Subject::path || question.subject == Question::Subject::socket) {
     const std::string path = canonical_path(question.target);
-    return {path, path_verdict(plan, path, question.operation != "read")};
+    return {path,
+            path_verdict(plan, path, question.subject == Question::Subject::socket || question.access != Access::read)};
   }
   if (question.subject != Question::Subject::host)
     return {question.target, {true, Rule::not_brokered, "it runs in the container", kOrigin}};

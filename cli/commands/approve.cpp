@@ -41,8 +41,8 @@ std::string question_text(const PendingApproval& pending) {
 }
 
 std::string outcome_text(const ApprovalAnswer& answer, const HostEnv& host) {
-  if (answer.backend == "timeout") return "denied: no answer came in time";
-  if (answer.backend == "run-ended") return "denied: the run has ended";
+  if (answer.source == ApprovalAnswer::Source::timeout) return "denied: no answer came in time";
+  if (answer.source == ApprovalAnswer::Source::run_ended) return "denied: the run has ended";
   if (!answer.approved) return "denied";
   if (answer.scope == ApprovalScope::always) return "allowed, and saved in " + host.display(saved_approvals_file(host));
   return answer.scope == ApprovalScope::run ? "allowed for this run" : "allowed once";
@@ -135,9 +135,7 @@ int approve(const ApproveFlags& flags) {
     throw Error("ambiguous-request", counted(requests.size(), "request") + " are waiting",
                 "give the ID of one; see `cordon approve --list`", 1);
   const auto& [session, pending] = requests.front();
-  const Strings reply = call_control(connect_control(store, session.id).get(),
-                                     {"answer", pending.id, flags.yes ? "yes" : "no", std::string(scope_name(*scope))});
-  const ApprovalAnswer answer{flags.yes, parse_scope(reply.back()).value_or(ApprovalScope::once)};
+  const ApprovalAnswer answer{flags.yes, send_answer(store, session.id, pending.id, {flags.yes, *scope})};
   nlohmann::ordered_json result = request_json(requests.front());
   result["approved"] = answer.approved;
   result["scope"] = scope_name(answer.scope);

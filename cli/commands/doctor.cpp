@@ -3,16 +3,13 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "base/file.h"
-#include "base/path.h"
-#include "base/random.h"
 #include "child/host_probe.h"
 #include "cli/flags/command.h"
 #include "cli/output/output.h"
 #include "policy/build/build.h"
 #include "policy/profile/profile.h"
 #include "supervisor/self_test.h"
-#include "tiers/assessment.h"
+#include "tiers/resolved_policy.h"
 
 namespace cordon {
 namespace {
@@ -65,15 +62,9 @@ Settings check_setup(const HostEnv& host, Report& report) {
     report.add("setup", "config", false, error.what(), error.remedy());
     settings = {};
   }
-  std::string existing = host.state_dir();
-  while (!exists(existing)) existing = parent_path(existing);
-  constexpr std::size_t kSmallestRecord = 32768;
-  const std::string trial = join_path(existing, ".cordon-doctor-" + random_hex(4));
-  const Fd file = open_path(trial, O_WRONLY | O_CREAT | O_EXCL, 0600);
-  const bool writable =
-      file && ::unlink(trial.c_str()) == 0 && write_all(file.get(), std::string(kSmallestRecord, ' '));
-  const std::string fault = writable ? "" : " cannot be written: " + errno_text(errno);
-  report.add("setup", "state", writable, host.display(host.state_dir()) + fault,
+  const int error = test_state_directory(host);
+  const std::string fault = error == 0 ? "" : " cannot be written: " + errno_text(error);
+  report.add("setup", "state", error == 0, host.display(host.state_dir()) + fault,
              "make room there, set XDG_STATE_HOME to a directory of yours, or run with --no-audit");
   return settings;
 }
@@ -91,9 +82,8 @@ int doctor(const Options& options) {
                test.remedy);
   }
   const Settings settings = check_setup(host, report);
-  const Policy here{.waivers = {.limits = std::ranges::count(settings.waive, "limits") > 0}, .workspace = host.cwd};
   for (const TierInfo& info : tier_table()) {
-    const Availability found = probe_tier(info.tier, settings.container, here, host);
+    const Availability found = probe_tier(info.tier, settings, host);
     report.add("tiers", info.name, found.reason.empty(),
                found.detail.empty() ? std::string(info.summary) : found.detail, found.remedy,
                info.tier == resolve_tier(settings));

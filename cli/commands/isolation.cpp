@@ -4,7 +4,7 @@
 #include "base/path.h"
 #include "cli/flags/policy_flags.h"
 #include "cli/output/output.h"
-#include "tiers/assessment.h"
+#include "tiers/resolved_policy.h"
 #include "tiers/worktree_policy.h"
 
 namespace cordon {
@@ -30,7 +30,7 @@ std::string tier_source(const Policy& policy) {
   return policy.tier == Tier::direct ? policy.mode_origin.text() : "default";
 }
 
-// The verbs that would claim isolation refuse like a run, and with --json say so on standard output too.
+// The verbs that report isolation refuse like a run, and with --json say so on standard output too.
 int refusing_in_json(const Options& options, int (*verb)(const Options&, Json&)) {
   Json report = Json::object();
   try {
@@ -42,8 +42,9 @@ int refusing_in_json(const Options& options, int (*verb)(const Options&, Json&))
   }
 }
 
-Availability require_tier(const Settings& settings, const Policy& policy, const HostEnv& host, Json& report) {
-  Availability availability = probe_tier(policy.tier, settings.container, policy, host);
+Availability require_tier(const ResolvedPolicy& resolved, Json& report) {
+  const Policy& policy = resolved.policy();
+  Availability availability = resolved.probe(policy.tier);
   report["tier"] = tier_name(policy.tier);
   report["available"] = availability.reason.empty();
   if (!availability.reason.empty()) report["reason"] = availability.reason;
@@ -53,10 +54,10 @@ Availability require_tier(const Settings& settings, const Policy& policy, const 
 
 int status(const Options& options, Json& report) {
   const HostEnv host = HostEnv::capture();
-  const Settings settings = settings_from_flags(options.policy, host, options.argv);
-  const Policy policy = build_policy(settings, host, options.argv);
-  const Assessment assessment = assess_policy(settings, policy, policy, host);
-  const Availability availability = require_tier(settings, policy, host, report);
+  const ResolvedPolicy resolved(settings_from_flags(options.policy, host, options.argv), host, options.argv);
+  const Policy& policy = resolved.policy();
+  const Assessment assessment = resolved.assess();
+  const Availability availability = require_tier(resolved, report);
   require_guarantees(assessment.guarantees);
   const bool versions = needs_worktree(policy);
   const TierInfo& info = tier_info(policy.tier);
@@ -92,8 +93,7 @@ int describe(const Options& options, Json& report) {
   Settings settings = settings_from_flags(options.policy, HostEnv::capture(), {});
   const TierInfo& info =
       tier_info(options.tier_to_describe ? parse_tier(*options.tier_to_describe) : resolve_tier(settings));
-  const bool versions = info.versions == Versions::isolated || info.versions == Versions::isolated_in_repository ||
-                        (info.versions == Versions::isolated_on_request && settings.worktree);
+  const bool versions = isolates_versions(info, settings);
   report = {{"tier", info.name},
             {"summary", info.summary},
             {"isolates_versions", versions},
@@ -110,14 +110,15 @@ int describe(const Options& options, Json& report) {
 
 int probe(const Options& options, Json& report) {
   const HostEnv host = HostEnv::capture();
-  Settings settings = settings_from_flags(options.policy, host, {});
-  if (!settings.workdir) settings.workdir = ".";  // a question about the host may be asked from HOME
-  const Policy policy = build_policy(settings, host, {});
+  PolicyFlags flags = options.policy;
+  if (!flags.workdir) flags.workdir = ".";  // a question about the host may be asked from HOME
+  const ResolvedPolicy resolved(settings_from_flags(flags, host, {}), host);
+  const Policy& policy = resolved.policy();
   report["tier"] = tier_name(policy.tier);
   Availability chosen;
   std::vector<Strings> rows;
   for (const TierInfo& info : tier_table()) {
-    const Availability found = probe_tier(info.tier, settings.container, policy, host);
+    const Availability found = resolved.probe(info.tier);
     const bool available = found.reason.empty();
     const Json reason = available ? Json() : Json(found.reason);
     report["tiers"].push_back({{"tier", info.name},
@@ -151,11 +152,12 @@ int wrap(const Options& options, Json& report) {
   // The command is only named here, and need not be installed.
   Settings settings = settings_from_flags(options.policy, host, options.argv);
   const bool in_container = resolve_tier(settings) == Tier::container;
-  const Policy policy = build_policy(settings, host, in_container ? options.argv : Strings{});
-  const Assessment assessment = assess_policy(settings, policy, policy, host);
+  const ResolvedPolicy resolved(std::move(settings), host, in_container ? options.argv : Strings{});
+  const Policy& policy = resolved.policy();
+  const Assessment assessment = resolved.assess();
   Strings argv = options.argv;
   if (policy.confined()) {
-    const Availability availability = require_tier(settings, policy, host, report);
+    const Availability availability = require_tier(resolved, report);
     require_guarantees(assessment.guarantees);
     if (in_container && (!assessment.container->set.empty() || policy.worktree)) {
       throw Error("isolation-rule-unsupported", "a container's command line cannot set variables or make a worktree",

@@ -3,7 +3,7 @@
 
 #include "cli/flags/policy_flags.h"
 #include "cli/output/output.h"
-#include "tiers/assessment.h"
+#include "tiers/resolved_policy.h"
 
 namespace cordon {
 namespace {
@@ -19,10 +19,10 @@ struct Options {
 
 int resolve(const Options& options) {
   const HostEnv host = HostEnv::capture();
-  const Settings settings = settings_from_flags(options.policy, host, options.argv);
-  const Policy policy = build_policy(settings, host, {});
-  const Assessment assessment = assess_policy(settings, policy, policy, host);
-  if (policy.tier == Tier::container) probe_tier(policy.tier, settings.container, policy, host).require(policy.tier);
+  const ResolvedPolicy resolved(settings_from_flags(options.policy, host, options.argv), host);
+  const Policy& policy = resolved.policy();
+  const Assessment assessment = resolved.assess();
+  if (policy.tier == Tier::container) resolved.probe(policy.tier).require(policy.tier);
   Json report = assessment_json(policy, assessment);
   report["session_id"] = options.session_id ? Json(*options.session_id) : Json();
   if (options.json) {

@@ -8,15 +8,13 @@
 #include "base/path.h"
 #include "cli/flags/command.h"
 #include "cli/output/output.h"
-#include "policy/build/build.h"
 #include "policy/build/network_rules.h"
 #include "policy/profile/json.h"
 #include "policy/profile/store.h"
 #include "policy/profile/to_settings.h"
 #include "policy/rules/guarantees.h"
 #include "policy/rules/tiers.h"
-#include "supervisor/approvals/backends.h"
-#include "tiers/container.h"
+#include "tiers/resolved_policy.h"
 
 namespace cordon {
 namespace {
@@ -107,22 +105,10 @@ int show(const Options& options) {
   return 0;
 }
 
-// Whether a key is there today is a matter for the run, so every service counts as optional.
-void check_network(NetworkSettings network, const HostEnv& host) {
-  std::ranges::move(std::exchange(network.credentials, {}), std::back_inserter(network.optional_credentials));
-  resolve_network(network, HostEnv{.cwd = host.cwd, .home = host.home, .uid = host.uid}, false);
-}
-
 Strings check_profile(const HostEnv& host, const std::string& name) {
   const ResolvedProfile profile = resolve_profile(host, {.profile = name, .with_config = true});
-  const Settings settings = settings_from(profile.rules);
-  resolve_tier(settings);
-  check_container_settings(settings.container);
-  check_network(settings.network, host);
-  parse_waivers(settings.waive);
-  check_backends(approval_rules(settings));
   Strings notices = profile.notices;
-  notices.insert(notices.end(), settings.notices.begin(), settings.notices.end());
+  for (const std::string& notice : check_settings(settings_from(profile.rules), host)) notices.push_back(notice);
   return notices;
 }
 

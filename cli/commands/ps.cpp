@@ -1,5 +1,4 @@
 // ps, inspect, logs, stop and prune.
-#include <csignal>
 #include <thread>
 
 #include <fmt/format.h>
@@ -11,8 +10,8 @@
 #include "base/quantity.h"
 #include "cli/flags/run_choice.h"
 #include "cli/output/output.h"
-#include "supervisor/sessions/control_socket.h"
 #include "supervisor/sessions/log_reader.h"
+#include "supervisor/sessions/status.h"
 #include "supervisor/terminal/escapes.h"
 
 namespace cordon {
@@ -20,10 +19,8 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr std::chrono::milliseconds kPollTime{20};
 constexpr std::chrono::milliseconds kFollowTime{100};
 constexpr std::chrono::seconds kUsualGrace{10};
-constexpr std::chrono::seconds kCleanUpTime{30};
 constexpr std::size_t kCommandWidth = 60;
 
 struct SessionFlags {
@@ -39,12 +36,6 @@ struct SessionFlags {
   bool dry_run = false;
 };
 
-struct Described {
-  SessionInfo info;
-  std::string state;
-  LiveStatus live;
-};
-
 SessionInfo chosen_run(const SessionFlags& flags, const SessionStore& store) {
   if (const auto wanted = flags.run.wanted(true)) return store.find(*wanted);
   const std::vector<SessionInfo> sessions = store.list();
@@ -52,35 +43,19 @@ SessionInfo chosen_run(const SessionFlags& flags, const SessionStore& store) {
   return sessions.back();
 }
 
-bool is_suspended(pid_t pid) {
-  const std::string stat = try_read_file(fmt::format("/proc/{}/stat", pid), 4096).value_or("");
-  return stat.substr(stat.rfind(')') + 1).starts_with(" T");
-}
-
-Described describe(const SessionStore& store, const SessionInfo& info) {
-  if (!info.running) return {info, info.exit_status ? "exited" : "killed"};
-  if (is_suspended(info.pid)) return {info, "suspended"};
-  try {
-    LiveStatus live = query_status(store, info.id);
-    return {info, live.pending.empty() ? "running" : "waiting", std::move(live)};
-  } catch (const Error&) {
-    return {info, "running"};
-  }
-}
-
-std::string state_text(const Described& run) {
+std::string state_text(const RunStatus& run) {
   if (run.info.exit_status) return fmt::format("exited ({})", *run.info.exit_status);
-  const std::string state = run.state == "waiting" ? "waiting for approval" : run.state;
+  const std::string state = run.state == RunState::waiting ? "waiting for approval" : run_state_name(run.state);
   return run.info.running && run.info.detached ? state + (run.live.attached ? ", attached" : ", detached") : state;
 }
 
-Json session_json(const Described& run) {
+Json session_json(const RunStatus& run) {
   const SessionInfo& info = run.info;
   Json argv = Json::array();
   for (const std::string& argument : info.argv) argv.push_back(bytes_to_json(argument));
   return {{"id", info.id},
           {"name", info.name.empty() ? Json() : Json(info.name)},
-          {"state", run.state},
+          {"state", run_state_name(run.state)},
           {"detached", info.detached},
           {"attached", run.live.attached},
           {"pid", info.pid > 0 ? Json(info.pid) : Json()},
@@ -100,7 +75,7 @@ int ps(const SessionFlags& flags, const HostEnv& host, const SessionStore& store
   std::vector<Strings> rows{{"ID", "NAME", "STATE", "STARTED (UTC)", "WORKSPACE", "COMMAND"}};
   for (const SessionInfo& info : store.list()) {
     if (!info.running && !flags.all) continue;
-    const Described run = describe(store, info);
+    const RunStatus run = run_status(store, info);
     entries.push_back(session_json(run));
     rows.push_back({info.id, info.name.empty() ? "-" : printable(info.name), state_text(run),
                     readable_time(start_time_of(info.id)), host.display(info.workspace),
@@ -117,7 +92,7 @@ int ps(const SessionFlags& flags, const HostEnv& host, const SessionStore& store
 }
 
 int inspect(const SessionFlags& flags, const HostEnv& host, const SessionStore& store) {
-  const Described run = describe(store, chosen_run(flags, store));
+  const RunStatus run = run_status(store, chosen_run(flags, store));
   const SessionInfo& info = run.info;
   if (flags.json) {
     print_json(session_json(run));
@@ -144,10 +119,6 @@ int inspect(const SessionFlags& flags, const HostEnv& host, const SessionStore& 
   return 0;
 }
 
-bool is_running(const SessionStore& store, const std::string& id) {
-  return store.read(id).value_or(SessionInfo{}).running;
-}
-
 int logs(const SessionFlags& flags, const HostEnv& /*host*/, const SessionStore& store) {
   if (flags.json && (flags.follow || flags.raw))
     throw Error("usage", "--json goes with neither --follow nor --raw", "leave one out");
@@ -171,27 +142,11 @@ int logs(const SessionFlags& flags, const HostEnv& /*host*/, const SessionStore&
   return 0;
 }
 
-// The pid is looked up afresh for each signal, from a lock that only the supervisor holds.
-bool signal_and_wait(const SessionStore& store, const std::string& id, int value, std::chrono::seconds patience) {
-  const pid_t pid = store.read(id).value_or(SessionInfo{}).pid;
-  if (pid > 0 && ::sigqueue(pid, SIGTERM, {.sival_int = value}) != 0 && errno != ESRCH)
-    throw_errno("stop-failed", "signal the run");
-  if (pid > 0) ::kill(pid, SIGCONT);
-  const Moment deadline = SteadyClock::now() + patience;
-  while (is_running(store, id) && SteadyClock::now() < deadline) std::this_thread::sleep_for(kPollTime);
-  return !is_running(store, id);
-}
-
 int stop(const SessionFlags& flags, const HostEnv& /*host*/, const SessionStore& store) {
   const auto grace = flags.timeout ? parse_duration(*flags.timeout) : kUsualGrace;
   if (!grace) throw Error("usage", "--timeout takes a time above zero", "write 30, 30s or 5m; or use --force");
   const SessionInfo info = chosen_run(flags, store);
-  if (info.running && info.pid <= 0)
-    throw Error("stop-failed", "the run is in another pid namespace", "stop it from there", 1);
-  const bool gently = !info.running || (!flags.force && signal_and_wait(store, info.id, 0, *grace));
-  if (!gently && !signal_and_wait(store, info.id, kStopAtOnce, kCleanUpTime))
-    throw Error("stop-failed", "the run's supervisor has not ended",
-                fmt::format("`kill -9 {}` ends it, and the sandbox with it", info.pid), 1);
+  const bool gently = stop_run(store, info, flags.force ? std::nullopt : grace);
   if (flags.json) print_json({{"id", info.id}, {"was_running", info.running}, {"forced", !gently}});
   if (!flags.json)
     print_line(info.id + (!info.running ? " had already ended" : gently ? " has stopped" : " was killed"));

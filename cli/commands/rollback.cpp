@@ -2,7 +2,6 @@
 #include <termios.h>
 
 #include <algorithm>
-#include <set>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -14,8 +13,8 @@
 #include "base/path.h"
 #include "cli/flags/run_choice.h"
 #include "cli/output/output.h"
-#include "rollback/diff.h"
 #include "rollback/restore.h"
+#include "rollback/saved_runs.h"
 #include "tiers/worktree.h"
 
 namespace cordon {
@@ -25,7 +24,6 @@ using Json = nlohmann::ordered_json;
 using Kind = Change::Kind;
 using Clock = std::chrono::steady_clock;
 
-constexpr std::size_t kLargestDiffed = std::size_t{8} << 20;
 constexpr std::size_t kMostAskedAbout = 20;
 
 struct Options {
@@ -53,14 +51,6 @@ struct Subject {
   }
 };
 
-// The last component is not resolved, since it may be a symlink of the run's making; so may any other, which is why
-// the path as written counts too.
-Strings spellings_of(const HostEnv& host, const std::string& word) {
-  const std::string path = lexical_path(join_path(host.cwd, word));
-  if (is_within(path, host.cwd)) return {path};
-  return {path, join_path(canonical_path(parent_path(path)), base_name(path))};
-}
-
 std::string find_saved_run(const HostEnv& host, std::optional<std::string> wanted) {
   if (wanted) wanted = find_labelled_run(AuditStore(host.state_dir()), *wanted).value_or(*wanted);
   return choose_run(rollback_ids(host.state_dir()), wanted, "cordon rollback list");
@@ -73,15 +63,8 @@ Subject open_subject(const Options& options, bool must_be_named) {
   const std::string id = find_saved_run(host, choice.wanted(must_be_named));
   Subject subject{host, open_rollback(host.state_dir(), id), {}, {}};
   const std::vector<Change> changes = find_changes(subject.record);
-  for (std::size_t i = choice.id ? 1 : 0; i < options.words.size(); ++i) {
-    const Strings spellings = spellings_of(host, options.words[i]);
-    const bool known = subject.record.layout().saved.contains(spellings.back()) || exists(spellings.back());
-    if (!known && select_changes(changes, spellings).empty()) {
-      throw Error("no-such-path", "run " + id + " knows nothing of " + spellings.front(),
-                  "see `cordon rollback show " + id + "`", 1);
-    }
-    subject.paths.insert(subject.paths.end(), spellings.begin(), spellings.end());
-  }
+  subject.paths =
+      chosen_paths(subject.record, changes, {options.words.begin() + (choice.id ? 1 : 0), options.words.end()}, host);
   subject.changes = select_changes(changes, subject.paths);
   return subject;
 }
@@ -184,27 +167,6 @@ int show(const Options& options) {
   return 0;
 }
 
-// Empty if it is not text, or is too large to compare.
-std::optional<std::string> text_of(const FileState& state, const std::function<Fd()>& open) {
-  if (!state.is_file()) return state.target.empty() ? "" : state.target + "\n";
-  if (state.size > kLargestDiffed) return std::nullopt;
-  auto text = read_all(open().get(), kLargestDiffed);
-  return text && text->find('\0') == std::string::npos ? text : std::nullopt;
-}
-
-Strings hunks_of(const Subject& subject, const Change& change) {
-  if (change.kind == Kind::metadata || change.kind == Kind::renamed) return {};
-  try {
-    const auto before =
-        text_of(change.before, [&] { return subject.record.objects().open_verified(change.before.content); });
-    const auto now = text_of(change.now, [&] { return Entry::at(change.location).open(O_RDONLY); });
-    if (before && now) return unified_diff(*before, *now);
-    return {fmt::format("Binary or large: {} bytes before, {} now", change.before.size, change.now.size)};
-  } catch (const SystemFailure& failure) {
-    return {failure.error == EBADMSG ? "The saved content is damaged" : "Cannot be read: " + errno_text(failure.error)};
-  }
-}
-
 std::string diff_line(std::string_view line) {
   std::string text;
   for (std::size_t tab = 0; (tab = line.find('\t')) != std::string_view::npos; line.remove_prefix(tab + 1)) {
@@ -220,7 +182,7 @@ int diff(const Options& options) {
   Json json = options.json ? changes_json(subject.changes) : Json();
   for (std::size_t i = 0; i < subject.changes.size(); ++i) {
     const Change& change = subject.changes[i];
-    const Strings hunks = hunks_of(subject, change);
+    const Strings hunks = hunks_of(subject.record, change);
     if (options.json) {
       json[i]["diff"] = bytes_to_json(join(hunks, "\n") + (hunks.empty() ? "" : "\n"));
       continue;
@@ -276,32 +238,15 @@ std::string outcome(const Subject& subject, const RestoreResult& result) {
                      forceable ? "; --force also overwrites what changed after the run" : "");
 }
 
-// A restore goes by the saved paths, which may not be those of the project that the user is thinking of.
-void require_intended_workspace(const Subject& subject, const Options& options) {
-  const HostEnv& host = subject.host;
-  const RollbackInfo& info = subject.record.info();
-  const auto is_workspace = [&](const Change& change) { return change.path == info.workspace; };
-  if (!options.force && !exists(info.workspace) && std::ranges::none_of(subject.changes, is_workspace)) {
-    throw Error("workspace-gone", "the workspace of run " + info.id + ", " + info.workspace + ", is no longer there",
-                "move it back; or --force puts the old files at that path", 1);
-  }
-  if (!options.last || is_within(host.cwd, info.workspace) || is_within(info.workspace, worktrees_dir(host))) return;
-  const Strings ids = rollback_ids(host.state_dir());
-  const auto here = std::find_if(ids.rbegin(), ids.rend(), [&](const std::string& id) {
-    return is_within(host.cwd, RollbackInfo::peek(host.state_dir(), id).workspace);
-  });
-  if (here == ids.rend()) return;
-  throw Error("ambiguous-run", "the latest run, " + info.id + ", was in " + info.workspace,
-              "give its id, or that of the latest run in this directory: " + *here, 1);
-}
-
 int restore_command(const Options& options) {
   Subject subject = open_subject(options, true);
   const std::string& id = subject.record.info().id;
   if (subject.record.info().running && !options.dry_run) {
     throw Error("run-is-live", "run " + id + " has not ended, or is being restored", "wait for it, or stop it", 1);
   }
-  require_intended_workspace(subject, options);
+  const RollbackInfo& info = subject.record.info();
+  if (!options.force) require_workspace(info, subject.changes);
+  if (options.last && !is_within(info.workspace, worktrees_dir(subject.host))) require_latest_here(info, subject.host);
   if (!options.json && !subject.changes.empty())
     print_stderr(fmt::format("cordon: run {} in {}\n", id, subject.host.display(subject.record.info().workspace)));
   if (!options.dry_run && !options.yes && !subject.changes.empty()) {
@@ -337,23 +282,16 @@ int verify(const Options& options) {
   if (options.words.size() > 1) throw Error("usage", "verify takes one id", "see `cordon rollback verify --help`");
   const RunChoice choice{options.words.empty() ? std::nullopt : std::optional(options.words.front()), options.last};
   const std::string id = find_saved_run(host, choice.wanted());
-  const RollbackRecord record = RollbackRecord::load(host.state_dir(), id);
-  std::set<std::string> sound;
+  const ContentCheck check = check_contents(RollbackRecord::load(host.state_dir(), id));
   Json damaged = Json::array();
-  for (const auto& [origin, before] : record.layout().saved) {
-    if (before.content.empty() || sound.contains(before.content)) continue;
-    try {
-      record.objects().open_verified(before.content);
-      sound.insert(before.content);
-    } catch (const SystemFailure&) {
-      damaged.push_back(bytes_to_json(origin));
-      if (!options.json) print_line("damaged: the saved content of " + host.display(origin));
-    }
+  for (const std::string& path : check.damaged) {
+    damaged.push_back(bytes_to_json(path));
+    if (!options.json) print_line("damaged: the saved content of " + host.display(path));
   }
   if (options.json)
-    print_json({{"id", id}, {"ok", damaged.empty()}, {"sound_contents", sound.size()}, {"damaged", damaged}});
+    print_json({{"id", id}, {"ok", damaged.empty()}, {"sound_contents", check.sound}, {"damaged", damaged}});
   if (!options.json && damaged.empty())
-    print_line(fmt::format("run {}: intact: {}", id, counted(sound.size(), "saved content")));
+    print_line(fmt::format("run {}: intact: {}", id, counted(check.sound, "saved content")));
   return damaged.empty() ? 0 : 1;
 }
 
@@ -361,11 +299,7 @@ int clean_up(const Options& options) {
   const std::string state = HostEnv::capture().state_dir();
   Strings ids = options.retention.expired(rollback_ids(state));
   std::erase_if(ids, [&](const std::string& id) { return RollbackInfo::peek(state, id).running; });
-  for (const std::string& id : options.dry_run ? Strings{} : ids) {
-    const std::string directory = join_path(rollback_root(state), id);
-    if (!remove_tree(directory)) throw_errno("rollback-failed", "remove " + directory);
-  }
-  if (!options.dry_run) sweep_pool(rollback_pool(state));
+  if (!options.dry_run) remove_saved_runs(state, ids);
   if (options.json) {
     print_json({{"dry_run", options.dry_run}, {"removed", ids}});
     return 0;

@@ -1,5 +1,3 @@
-#include "policy/build/why.h"
-
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -7,7 +5,8 @@
 #include "base/path.h"
 #include "cli/flags/policy_flags.h"
 #include "cli/output/output.h"
-#include "tiers/container_why.h"
+#include "policy/build/why.h"
+#include "tiers/resolved_policy.h"
 
 namespace cordon {
 namespace {
@@ -30,22 +29,32 @@ Question question_of(const WhyFlags& flags, const HostEnv& host) {
   if (flags.path.has_value() + flags.host.has_value() + flags.command.has_value() != 1) {
     throw Error("usage", "ask about one thing", "give one of --path, --host and --command");
   }
-  if (flags.command) return {Question::Subject::command, *flags.command, flags.caller.value_or(""), flags.arguments};
+  if (flags.command)
+    return {.subject = Question::Subject::command,
+            .target = *flags.command,
+            .caller = flags.caller.value_or(""),
+            .arguments = flags.arguments};
   if (!flags.arguments.empty())
     throw Error("usage", "unexpected argument " + shell_word(flags.arguments[0]), "arguments go with --command");
   if (flags.path) {
     const std::string path = flags.path->starts_with("~/") ? host.home + flags.path->substr(1) : *flags.path;
-    return {Question::Subject::path, join_path(host.cwd, path), flags.operation.value_or("read")};
+    const std::string operation = flags.operation.value_or("read");
+    if (auto question = Question::parse(Question::Subject::path, join_path(host.cwd, path), operation))
+      return *question;
+    throw Error("usage", "there is no operation " + shell_word(operation), "use read, write, readwrite or connect");
   }
-  Question question{Question::Subject::host, *flags.host, flags.port.value_or("443"), {flags.method.value_or("GET")}};
-  const std::size_t colon = question.target.rfind(':');
-  const bool has_port = colon != std::string::npos && !contains(question.target, "://") &&
-                        (question.target.find(':') == colon || question.target[colon - 1] == ']');
+  std::string target = *flags.host;
+  std::string port = flags.port.value_or("443");
+  const std::size_t colon = target.rfind(':');
+  const bool has_port =
+      colon != std::string::npos && !contains(target, "://") && (target.find(':') == colon || target[colon - 1] == ']');
   if (has_port && !flags.port) {
-    question.operation = question.target.substr(colon + 1);
-    question.target.resize(colon);
+    port = target.substr(colon + 1);
+    target.resize(colon);
   }
-  return question;
+  if (auto question = Question::parse(Question::Subject::host, target, port, {flags.method.value_or("GET")}))
+    return *question;
+  throw Error("usage", shell_word(port) + " is not a port", "give 1 to 65535");
 }
 
 AnswerText ask(const WhyFlags& flags, const HostEnv& host, const Question& question) {
@@ -53,13 +62,8 @@ AnswerText ask(const WhyFlags& flags, const HostEnv& host, const Question& quest
   if (!channel && flags.self)
     throw Error("not-in-sandbox", "--self works only inside `cordon run`",
                 "leave out --self, and give the run's flags");
-  if (!channel) {
-    const Settings settings = settings_from_flags(flags.policy, host, {});
-    const Policy policy = build_policy(settings, host, {});
-    return AnswerText::of(policy.tier == Tier::container
-                              ? answer_for_container(plan_container(settings, policy, policy, host), question)
-                              : answer_question(policy, question));
-  }
+  if (!channel)
+    return AnswerText::of(ResolvedPolicy(settings_from_flags(flags.policy, host, {}), host).answer(question));
   send_message(channel.get(), question.to_fields());
   const auto answer = AnswerText::from_fields(receive_reply(channel.get()));
   if (!answer)
@@ -71,9 +75,7 @@ int explain(const WhyFlags& flags) {
   const HostEnv host = HostEnv::capture();
   const Question question = question_of(flags, host);
   const AnswerText answer = ask(flags, host, question);
-  const std::string operation = question.subject == Question::Subject::path   ? question.operation
-                                : question.subject == Question::Subject::host ? "connect"
-                                                                              : "run";
+  const std::string operation = question.operation_name();
   if (flags.json) {
     print_json({{"allowed", answer.allowed},
                 {"operation", operation},

@@ -1,10 +1,11 @@
 #include "cli/flags/policy_flags.h"
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/path.h"
 #include "base/wildcard.h"
+#include "policy/build/permissions.h"
 #include "policy/profile/profile.h"
-#include "supervisor/approvals/answers.h"
 
 namespace cordon {
 namespace {
@@ -134,6 +135,16 @@ Settings settings_from_flags(const PolicyFlags& flags, const HostEnv& host, cons
   for (const std::string& pattern : flags.rollback_exclude) {
     (has_wildcard(pattern) ? settings.rollback.exclude_globs : settings.rollback.exclude_patterns).push_back(pattern);
   }
+  return settings;
+}
+
+Settings settings_within_reach(const PolicyFlags& flags, HostEnv host, const Strings& argv) {
+  const bool closed = !host.get("CORDON_SANDBOX").empty() && !open_path(host.config_dir(), O_RDONLY) && errno == EACCES;
+  if (closed) host.variables["XDG_CONFIG_HOME"] = "/nonexistent";
+  Settings settings = settings_from_flags(flags, host, argv);
+  if (closed)
+    settings.notices.emplace_back(
+        "your config and profiles cannot be read inside this sandbox, and are not applied again");
   return settings;
 }
 

@@ -43,4 +43,7 @@ void add_policy_flags(Command& command, PolicyFlags& flags);
 // config.json, then the profile, then the flags. `argv` may be empty. Throws Error.
 Settings settings_from_flags(const PolicyFlags& flags, const HostEnv& host, const Strings& argv);
 
+// Inside a sandbox the user's configuration is closed. The outer run has applied it, and this one can only narrow that.
+Settings settings_within_reach(const PolicyFlags& flags, HostEnv host, const Strings& argv);
+
 }  // namespace cordon

@@ -98,7 +98,7 @@ Strings named_paths(const Policy& policy, const HostEnv& host) {
 
 std::string refusals(const Policy& policy, const HostEnv& host, const RunOutcome& outcome) {
   std::vector<CountedDenial> denials = outcome.findings.denials;
-  // What a command that failed was told to read is no routine probe.
+  // What a command that failed was told to read is no routine denial.
   const Strings named = outcome.exit_status == 0 || denials.empty() ? Strings{} : named_paths(policy, host);
   std::erase_if(denials, [&](const CountedDenial& entry) {
     return is_routine_denial(policy, host, entry.denial) && std::ranges::count(named, entry.denial.target) == 0;
@@ -175,10 +175,10 @@ std::string cautions(const HostEnv& host, const RunOutcome& outcome) {
 
 std::string limit_text(const Limits& limits, const RunOutcome& outcome) {
   std::string text;
-  for (const std::string& limit : outcome.limits_reached) {
-    if (limit == "timeout" && limits.time) {
+  for (const Limit limit : outcome.limits_reached) {
+    if (limit == Limit::time && limits.time) {
       text += heading(fmt::format("the run was ended by --timeout, after {} s", limits.time->count()));
-    } else if (limit == "memory") {
+    } else if (limit == Limit::memory) {
       text += heading(fmt::format("the run {} --memory, at {} MiB",
                                   outcome.exit_status == 128 + SIGKILL ? "was ended by" : "reached",
                                   limits.memory_bytes.value_or(0) >> 20));

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "supervisor/session.h"
+#include "supervisor/run.h"
 
 namespace cordon {
 

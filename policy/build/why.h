@@ -9,14 +9,18 @@ namespace cordon {
 
 // What `cordon why` asks.
 struct Question {
-  enum class Subject : std::uint8_t { path, host, command };
+  enum class Subject : std::uint8_t { path, socket, host, command };
 
   Subject subject = Subject::path;
-  std::string target;  // an absolute path, a host or URL, or a command's name
-  std::string
-      operation;  // for a path: read, write, readwrite or connect; for a host: the port; for a command: the caller
-  Strings arguments;
+  std::string target;            // an absolute path, a host or URL, or a command's name
+  Access access = Access::read;  // of a path
+  std::uint16_t port = 0;        // of a host that is no URL
+  std::string caller;            // of a command; empty for the sandbox that is asked about
+  Strings arguments;             // of a command; for a URL, the method
 
+  // `detail` is a path's operation, a host's port or a command's caller. Empty if it is none.
+  static std::optional<Question> parse(Subject about, std::string name, const std::string& detail, Strings words = {});
+  std::string operation_name() const;
   Strings to_fields() const;
   static std::optional<Question> from_fields(const Strings& fields);
 };

@@ -4,50 +4,28 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
-
-#include "base/host_env.h"
-#include "policy/rules/approval.h"
 
 namespace cordon {
-
-struct Settings;
 
 enum class ApprovalScope : std::uint8_t { once, run, always };
 
 struct ApprovalAnswer {
+  // Besides a backend, the queue itself answers, for one of these reasons.
+  enum class Source : std::uint8_t { backend, remembered, timeout, run_ended, no_backend, rate_limit };
+
   bool approved = false;
   ApprovalScope scope = ApprovalScope::once;
-  std::string backend;  // who answered, or why nobody did
+  std::string backend;
+  Source source = Source::backend;
+
+  // For the record: who answered, or why nobody did.
+  std::string_view source_name() const;
 };
 
 std::string_view scope_name(ApprovalScope scope);
 std::optional<ApprovalScope> parse_scope(std::string_view name);
-std::string_view approval_kind_name(ApprovalKind kind);
-std::optional<ApprovalKind> parse_approval_kind(std::string_view name);
 
 // A line typed at the prompt. Empty if it is no answer.
 std::optional<ApprovalAnswer> parse_typed_answer(std::string_view line);
-
-// What a yes that outlasts its request allows.
-struct Permission {
-  ApprovalKind kind = ApprovalKind::path;
-  Operation operation;  // for a path, read or write, which includes reading
-  std::string target;
-  bool directory = false;  // covers what is beneath it
-  std::string caller;      // for a command or an endpoint: "session", or a tool's name
-
-  static Permission asked_by(const ApprovalRequest& request);
-  bool covers(const Permission& other) const;
-  bool operator==(const Permission&) const = default;
-};
-
-// The answers of "always", in the config directory. These throw Error.
-std::string saved_approvals_file(const HostEnv& host);
-std::vector<Permission> load_saved_approvals(const HostEnv& host, const std::string& workspace);
-void save_approval(const HostEnv& host, const std::string& workspace, const Permission& permission);
-
-// Turns the saved paths and hosts of the settings' workspace into grants.
-void apply_saved_approvals(const HostEnv& host, Settings& settings);
 
 }  // namespace cordon

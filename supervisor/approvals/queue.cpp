@@ -5,17 +5,18 @@
 #include "audit/redact.h"
 #include "base/error.h"
 #include "base/random.h"
-#include "supervisor/approvals/backends.h"
+#include "policy/build/approval_backends.h"
 
 namespace cordon {
 namespace {
 
 constexpr std::size_t kMostRecordedKeys = 10000;
 constexpr std::size_t kMostWarnings = 8;
-constexpr const char* kRemembered = "remembered";
 
-ApprovalAnswer denied_by(const char* cause) {
-  return {.backend = cause};
+using Source = ApprovalAnswer::Source;
+
+ApprovalAnswer denied_by(Source source) {
+  return {.source = source};
 }
 
 Moment in_seconds(unsigned seconds) {
@@ -64,9 +65,9 @@ void ApprovalQueue::run_posted() {
   for (const auto& piece : work) piece();
 }
 
-void ApprovalQueue::tend(Poller& poller) {
+void ApprovalQueue::add_to(Poller& poller) {
   settle([now = SteadyClock::now()](const Waiting& waiting) { return waiting.inquiry.deadline <= now; },
-         denied_by("timeout"));
+         denied_by(Source::timeout));
   for (const Waiting& waiting : waiting_) poller.wake_at(waiting.inquiry.deadline);
   poller.on_readable(wake_.get(), [this] { run_posted(); });
 }
@@ -83,7 +84,7 @@ void ApprovalQueue::begin(const ApprovalRequest& request, const std::function<vo
 }
 
 void ApprovalQueue::ask(const std::string& backend, Inquiry inquiry) {
-  if (closed_) return inquiry.done(denied_by("run-ended"));
+  if (closed_) return inquiry.done(denied_by(Source::run_ended));
   const ApprovalBackend& setting = find_backend(settings_, backend);
   if (inquiry.in_chain && setting.timeout_seconds)
     inquiry.deadline = std::min(inquiry.deadline, in_seconds(*setting.timeout_seconds));
@@ -122,9 +123,9 @@ void ApprovalQueue::ask_webhook(const std::string& name, const Inquiry& inquiry)
 
 void ApprovalQueue::ask_person(Inquiry inquiry) {
   Permission permission = Permission::asked_by(inquiry.request);
-  if (any_covers(saved_, permission)) return inquiry.done({true, ApprovalScope::always, kRemembered});
-  if (any_covers(for_run_, permission)) return inquiry.done({true, ApprovalScope::run, kRemembered});
-  if (!options_.person_expected) return inquiry.done(denied_by("no-backend"));
+  if (any_covers(saved_, permission)) return inquiry.done({true, ApprovalScope::always, "", Source::remembered});
+  if (any_covers(for_run_, permission)) return inquiry.done({true, ApprovalScope::run, "", Source::remembered});
+  if (!options_.person_expected) return inquiry.done(denied_by(Source::no_backend));
   // Each launch and each HTTP request has effects of its own, so one "once" must not cover two.
   const bool folds = permission.kind == ApprovalKind::path || permission.kind == ApprovalKind::host;
   const auto twin = std::ranges::find_if(waiting_, [&](const Waiting& waiting) {
@@ -132,7 +133,7 @@ void ApprovalQueue::ask_person(Inquiry inquiry) {
   });
   const bool is_new = twin == waiting_.end();
   if (waiting_.size() >= kMostWaiting || (is_new && (is_pausing() || pending().size() >= kMostPrompts)))
-    return inquiry.done(denied_by("rate-limit"));
+    return inquiry.done(denied_by(Source::rate_limit));
   if (!is_new) inquiry.deadline = twin->inquiry.deadline;
   waiting_.push_back({is_new ? random_hex(4) : twin->id, std::move(permission), std::move(inquiry)});
 }
@@ -166,7 +167,7 @@ std::optional<ApprovalScope> ApprovalQueue::answer(const std::string& id, Approv
                (!answer.approved && permission == waiting.permission);
       },
       answer);
-  if (is_pausing()) settle([](const Waiting&) { return true; }, denied_by("rate-limit"));
+  if (is_pausing()) settle([](const Waiting&) { return true; }, denied_by(Source::rate_limit));
   return answer.scope;
 }
 
@@ -197,7 +198,7 @@ void ApprovalQueue::settle(const std::function<bool(const Waiting&)>& chosen, co
 
 void ApprovalQueue::record(const ApprovalRequest& request, const ApprovalAnswer& answer) {
   if (recorded_.size() == kMostRecordedKeys) recorded_.clear();
-  if (answer.backend == kRemembered && !recorded_.insert(request.operation.name() + ' ' + request.target).second)
+  if (answer.source == Source::remembered && !recorded_.insert(request.operation.name() + ' ' + request.target).second)
     return;
   const std::string target = request.kind == ApprovalKind::command    ? redact_argv({"sh", "-c", request.target}).back()
                              : request.kind == ApprovalKind::endpoint ? redact_url(request.target)
@@ -209,12 +210,12 @@ void ApprovalQueue::record(const ApprovalRequest& request, const ApprovalAnswer&
                      .text("asker", request.asker)
                      .flag("approved", answer.approved)
                      .text("scope", scope_name(answer.scope))
-                     .text("backend", answer.backend));
+                     .text("backend", answer.source_name()));
 }
 
 void ApprovalQueue::expect_nobody() {
   options_.person_expected = false;
-  settle([](const Waiting&) { return true; }, denied_by("no-backend"));
+  settle([](const Waiting&) { return true; }, denied_by(Source::no_backend));
 }
 
 void ApprovalQueue::close() {
@@ -224,8 +225,8 @@ void ApprovalQueue::close() {
   }
   webhooks_.reset();
   run_posted();
-  settle([](const Waiting&) { return true; }, denied_by("run-ended"));
-  for (const Done& done : std::exchange(at_webhooks_, {})) done(denied_by("run-ended"));
+  settle([](const Waiting&) { return true; }, denied_by(Source::run_ended));
+  for (const Done& done : std::exchange(at_webhooks_, {})) done(denied_by(Source::run_ended));
 }
 
 }  // namespace cordon

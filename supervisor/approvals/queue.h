@@ -7,6 +7,7 @@
 
 #include "audit/event.h"
 #include "base/fd.h"
+#include "policy/build/permissions.h"
 #include "policy/rules/policy.h"
 #include "supervisor/approvals/answers.h"
 #include "supervisor/approvals/webhook.h"
@@ -28,7 +29,7 @@ struct QueueOptions {
   std::function<void(const std::string& id, const ApprovalAnswer&)> on_settled;
 };
 
-// Takes requests from any thread, and does everything else on the one that calls tend().
+// Takes requests from any thread, and does everything else on the one that calls add_to().
 class ApprovalQueue {
  public:
   static constexpr unsigned kUsualSeconds = 120;
@@ -41,7 +42,7 @@ class ApprovalQueue {
   ApprovalQueue(const Policy& policy, const HostEnv& host, EventSink& events, QueueOptions options);
 
   Approver approver();
-  void tend(Poller& poller);
+  void add_to(Poller& poller);
 
   // Oldest first, with identical requests folded into one.
   std::vector<PendingApproval> pending() const;
@@ -95,7 +96,7 @@ class ApprovalQueue {
 
   std::mutex mutex_;
   std::vector<std::function<void()>> posted_;
-  bool closed_ = false;  // written only by the tending thread
+  bool closed_ = false;  // written only by the polling thread
   Fd wake_;
   std::optional<Webhooks> webhooks_;
 };

@@ -4,7 +4,7 @@
 
 #include "audit/encoding.h"
 #include "policy/build/network_rules.h"
-#include "supervisor/approvals/answers.h"
+#include "policy/build/permissions.h"
 
 namespace cordon {
 

@@ -21,8 +21,8 @@ struct PromptWords {
 struct ControlOptions {
   std::string name;
   bool detached = false;
-  std::string workspace;             // for saved approvals, if it is not the policy's
-  std::optional<PromptWords> words;  // without them nothing is asked on the terminal
+  std::string workspace;  // under which approvals are saved
+  std::optional<PromptWords> words;
 };
 
 }  // namespace cordon

@@ -74,6 +74,18 @@ bool is_owner_outside_sandbox(int connection) {
          !is_under_keeper(peer.pid);
 }
 
+Strings pending_fields(const PendingApproval& pending) {
+  const ApprovalRequest& request = pending.request;
+  return {"pending",
+          pending.id,
+          std::string(approval_kind_name(request.kind)),
+          request.operation.name(),
+          request.target,
+          request.asker,
+          request.reason,
+          std::to_string(pending.seconds_left)};
+}
+
 PendingApproval pending_from(const Strings& fields) {
   return {fields[1],
           {parse_approval_kind(fields[2]).value_or(ApprovalKind::path), Operation::named(fields[3]), fields[4],
@@ -124,16 +136,12 @@ Strings call_control(int control, const Strings& request, std::span<const int> f
   return receive_reply(control);
 }
 
-Strings pending_fields(const PendingApproval& pending) {
-  const ApprovalRequest& request = pending.request;
-  return {"pending",
-          pending.id,
-          std::string(approval_kind_name(request.kind)),
-          request.operation.name(),
-          request.target,
-          request.asker,
-          request.reason,
-          std::to_string(pending.seconds_left)};
+void send_status(int client, const LiveStatus& status) {
+  send_message(client, {"status", status.attached ? "attached" : "alone"});
+  for (const PendingApproval& pending : status.pending) {
+    if (!send_message(client, pending_fields(pending))) return;
+  }
+  send_message(client, {"done"});
 }
 
 LiveStatus query_status(const SessionStore& store, const std::string& id) {
@@ -143,6 +151,14 @@ LiveStatus query_status(const SessionStore& store, const std::string& id) {
   for (Strings fields; (fields = call_control(control.get(), {}))[0] == "pending" && fields.size() >= 8;)
     status.pending.push_back(pending_from(fields));
   return status;
+}
+
+ApprovalScope send_answer(const SessionStore& store, const std::string& id, const std::string& request,
+                          const ApprovalAnswer& answer) {
+  const Strings reply =
+      call_control(connect_control(store, id).get(),
+                   {"answer", request, answer.approved ? "yes" : "no", std::string(scope_name(answer.scope))});
+  return parse_scope(reply.back()).value_or(ApprovalScope::once);
 }
 
 }  // namespace cordon

@@ -8,7 +8,7 @@
 #include "supervisor/approvals/queue.h"
 #include "supervisor/sessions/registry.h"
 
-// How the owner's other commands reach a supervisor that is detached or takes approvals. Messages are the door's.
+// How the owner's other commands reach a supervisor that is detached or takes approvals, with base/message.h.
 //   status                   -> status attached|alone, then `pending ...` for each request, then done
 //   answer ID yes|no SCOPE   -> done SCOPE
 //   attach [a terminal]      -> attached, and later `detached` or `ended STATUS`; meanwhile the client sends resize
@@ -41,14 +41,16 @@ Fd connect_control(const SessionStore& store, const std::string& id);
 // Sends a request if there is one, and waits a while for the next message. Throws Error, the supervisor's too.
 Strings call_control(int control, const Strings& request, std::span<const int> fds = {});
 
-Strings pending_fields(const PendingApproval& pending);
-
 struct LiveStatus {
   bool attached = false;
   std::vector<PendingApproval> pending;
 };
 
-// Throws Error.
+void send_status(int client, const LiveStatus& status);
+
+// These throw Error. An answer returns the scope that took effect.
 LiveStatus query_status(const SessionStore& store, const std::string& id);
+ApprovalScope send_answer(const SessionStore& store, const std::string& id, const std::string& request,
+                          const ApprovalAnswer& answer);
 
 }  // namespace cordon

@@ -17,7 +17,7 @@ namespace cordon {
 class SessionControl {
  public:
   // Throws Error.
-  SessionControl(const Policy& policy, const HostEnv& host, const ControlOptions& options, const std::string& run_id,
+  SessionControl(const Policy& policy, const HostEnv& host, ControlOptions options, const std::string& run_id,
                  const std::string& cgroup, EventSink& events);
 
   // Empty if there is nobody to ask.
@@ -25,21 +25,29 @@ class SessionControl {
   // Null if the command uses the terminal directly.
   Console* console() { return console_ ? &*console_ : nullptr; }
 
-  void tend(Poller& poller);
+  void add_to(Poller& poller);
   // Denies whatever waits, and returns what the user should be warned of.
   Strings stop_asking();
   void finish(int exit_status, const Strings& limits_reached, const std::string& last_words);
 
+  // What the owner's requests do. They throw Error.
+  LiveStatus status() const;
+  ApprovalScope answer(const std::string& id, const ApprovalAnswer& given);  // returns the scope that took effect
+  void attach(Fd& client, Fd terminal);
+  void detach();
+
+  // Reads a request from a client of the control socket, and answers it.
+  std::function<void(Fd& client)> on_request;
+
  private:
   void start_approvals(const Policy& policy, const HostEnv& host, const std::string& run_id, EventSink& events);
-  void tend_prompt();
-  void hear_client(Fd& client);
-  void obey(Fd& client, Message& request);
-  void attach(Fd& client, Fd terminal);
-  void hear_attached_client();
+  void update_prompt();
+  void serve_client(Fd& client) const;
+  void require_detached() const;
+  void read_attached_client();
   void release_attached_client(const Strings& message);
 
-  const ControlOptions& options_;
+  const ControlOptions options_;
   SessionStore store_;
   std::optional<SessionEntry> entry_;
   std::optional<OutputLog> log_;

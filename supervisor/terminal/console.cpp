@@ -101,11 +101,11 @@ void Console::take_foreground() {
   if (terminal_ && !terminal_->is_raw()) resume();
 }
 
-void Console::tend(Poller& poller) {
+void Console::add_to(Poller& poller) {
   if (!master_) return;
   if (true_size_at_ && SteadyClock::now() >= *true_size_at_) follow_size();
   if (true_size_at_) poller.wake_at(*true_size_at_);
-  if (dialogue_) tend_dialogue(poller);
+  if (dialogue_) poll_dialogue(poller);
   if (held_.size() < kMostHeld && to_terminal_.size() < kMostBuffered)
     poller.on_readable(master_.get(), [this] { read_command(); });
   if (!to_command_.empty()) poller.on_writable(master_.get(), [this] { write_command(); });
@@ -283,7 +283,7 @@ void Console::open_prompt(Prompt prompt) {
   last_key_ = SteadyClock::now();
 }
 
-void Console::tend_dialogue(Poller& poller) {
+void Console::poll_dialogue(Poller& poller) {
   if (!dialogue_ || !terminal_ || dialogue_->listening) return;
   if (!to_terminal_.empty() || wait_readable(terminal_->fd(), 0)) last_key_ = SteadyClock::now();
   if (SteadyClock::now() < last_key_ + kQuietTime) return poller.wake_at(last_key_ + kQuietTime);

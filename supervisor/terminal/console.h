@@ -31,7 +31,7 @@ class Console {
   // Makes the terminal raw if this job has come to the foreground.
   void take_foreground();
   // Does what is due, and says what to wait for.
-  void tend(Poller& poller);
+  void add_to(Poller& poller);
   void follow_size();
   // Whether Ctrl-C, or Ctrl-Z, has been typed since the last call.
   bool take_interrupt() { return std::exchange(interrupted_, false); }
@@ -64,7 +64,7 @@ class Console {
 
   void open_pseudo_terminal(const winsize& size);
   void watch_terminal(Poller& poller);
-  void tend_dialogue(Poller& poller);
+  void poll_dialogue(Poller& poller);
   bool read_command();
   void add_output(std::string_view output);
   void show_held_output();

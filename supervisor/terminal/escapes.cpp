@@ -57,20 +57,20 @@ std::size_t broken_tail(std::string_view text) {
 
 }  // namespace
 
-void EscapeScanner::feed(std::string_view bytes, const Requester& visit) {
+void EscapeScanner::feed(std::string_view bytes, const OnPiece& on_piece) {
   while (!bytes.empty()) {
     const std::size_t text = state_ == State::text ? std::min(bytes.find(kEscape), bytes.size()) : 0;
     if (text > 0) {
-      visit(bytes.substr(0, text), false);
+      on_piece(bytes.substr(0, text), false);
     } else {
-      step(bytes[0], visit);
+      step(bytes[0], on_piece);
     }
     bytes.remove_prefix(std::max<std::size_t>(text, 1));
   }
 }
 
-void EscapeScanner::flush(const Requester& visit) {
-  if (!sequence_.empty()) visit(sequence_, true);
+void EscapeScanner::flush(const OnPiece& on_piece) {
+  if (!sequence_.empty()) on_piece(sequence_, true);
   sequence_.clear();
   state_ = State::text;
 }
@@ -88,19 +88,19 @@ EscapeScanner::State EscapeScanner::state_after(char byte) const {
   return contains("PX^_", {&byte, 1}) ? State::string : State::text;
 }
 
-void EscapeScanner::step(char byte, const Requester& visit) {
+void EscapeScanner::step(char byte, const OnPiece& on_piece) {
   if (state_ == State::string_escape && byte != '\\') {
     // That escape did not end the string: it began the next sequence.
     sequence_.pop_back();
-    flush(visit);
+    flush(on_piece);
     sequence_ = kEscape;
     state_ = State::escape;
   }
   const State next = state_after(byte);
-  if (next == State::escape || sequence_.size() >= kLongestSequence) flush(visit);
+  if (next == State::escape || sequence_.size() >= kLongestSequence) flush(on_piece);
   sequence_ += byte;
   state_ = next;
-  if (next == State::text) flush(visit);
+  if (next == State::text) flush(on_piece);
 }
 
 std::vector<std::string> ScreenModes::observe(std::string_view output) {

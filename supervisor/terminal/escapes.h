@@ -12,18 +12,18 @@ namespace cordon {
 // Splits what passes to or from a terminal into text and ECMA-48 sequences. No byte is lost or reordered.
 class EscapeScanner {
  public:
-  static constexpr std::size_t kLongestSequence = 4096;  // a longer one is visited in pieces
-  using Requester = std::function<void(std::string_view bytes, bool is_sequence)>;
+  static constexpr std::size_t kLongestSequence = 4096;  // a longer one is passed on in pieces
+  using OnPiece = std::function<void(std::string_view bytes, bool is_sequence)>;
 
-  void feed(std::string_view bytes, const Requester& visit);
+  void feed(std::string_view bytes, const OnPiece& on_piece);
   // Gives up waiting for the end of a sequence.
-  void flush(const Requester& visit);
+  void flush(const OnPiece& on_piece);
   const std::string& unfinished() const { return sequence_; }
 
  private:
   enum class State : std::uint8_t { text, escape, intermediate, control, command_string, string, string_escape };
 
-  void step(char byte, const Requester& visit);
+  void step(char byte, const OnPiece& on_piece);
   State state_after(char byte) const;
 
   State state_ = State::text;

@@ -24,14 +24,14 @@ bool is_one_of(const auto& spellings, std::string_view key) {
 
 DetachKey::Result DetachKey::filter(std::string_view input) {
   Result result;
-  const EscapeScanner::Requester visit = [&](std::string_view bytes, bool is_sequence) {
+  const EscapeScanner::OnPiece on_piece = [&](std::string_view bytes, bool is_sequence) {
     if (is_sequence) return take(bytes, result);
     for (std::size_t i = 0; i < bytes.size(); ++i) take(bytes.substr(i, 1), result);
   };
   // Nothing is kept for the next read, or the Escape key would lag.
   EscapeScanner scanner;
-  scanner.feed(input, visit);
-  scanner.flush(visit);
+  scanner.feed(input, on_piece);
+  scanner.flush(on_piece);
   return result;
 }
 

@@ -31,7 +31,7 @@ void check_round_trip(const Strings& fields) {
 void check_fields(const Strings& fields) {
   for (std::size_t attached_fds = 0; attached_fds <= 4; ++attached_fds) check_run_request(fields, attached_fds);
   check_round_trip<Question>(fields);
-  check_round_trip<Answer>(fields);
+  check_round_trip<AnswerText>(fields);
 }
 
 }  // namespace

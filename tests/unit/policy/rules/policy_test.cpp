@@ -1,9 +1,7 @@
 #include <random>
 
-#include "base/message.h"
 #include "base/path.h"
 #include "base/wildcard.h"
-#include "broker/shim_protocol.h"
 #include "policy/rules/environment.h"
 #include "policy/rules/git_config.h"
 #include "policy/rules/guarantees.h"
@@ -139,22 +137,6 @@ TEST_CASE("only changes that run nothing pass as harmless to git") {
         "[commit]\ngpgsign = true", "[user]\nname = \"a\n[core]\neditor = x\""}) {
     CAPTURE(harmful);
     CHECK(objection(harmful));
-  }
-}
-
-TEST_CASE("shim requests survive the door, and damaged ones decode to something whole or not at all") {
-  std::mt19937 random(3);
-  for (int round = 0; round < 3000; ++round) {
-    const Strings words{"", "a", "\xff\n", "1,2", "K=v"};
-    const RunRequest request{
-        "git", "/p", 022, random(), random(), {0, 2, 9}, pick(random, words, 4), pick(random, words, 3)};
-    std::string bytes = encode_fields(request.to_fields());
-    REQUIRE(RunRequest::from_fields(decode_fields(bytes).value(), 3) == request);
-    bytes[random() % bytes.size()] = static_cast<char>(random());
-    const auto damaged = decode_fields(bytes);
-    if (damaged) REQUIRE(encode_fields(*damaged) == bytes);
-    if (const auto parsed = damaged ? RunRequest::from_fields(*damaged, 3) : std::nullopt)
-      REQUIRE(parsed->fd_numbers.size() == 3);
   }
 }
 

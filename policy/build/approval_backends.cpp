@@ -1,4 +1,4 @@
-#include "supervisor/approvals/backends.h"
+#include "policy/build/approval_backends.h"
 
 #include "base/error.h"
 #include "policy/rules/host.h"

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/host_env.h"
+#include "rollback/changes.h"
+
+namespace cordon {
+
+// The paths that the user's words stand for. Throws Error for one that the run knows nothing of.
+Strings chosen_paths(const RollbackRecord& record, const std::vector<Change>& changes, const Strings& words,
+                     const HostEnv& host);
+
+// A unified diff, or one line that says why there is none.
+Strings hunks_of(const RollbackRecord& record, const Change& change);
+
+// A restore goes by the saved paths, which may not be those of the project that the user is thinking of. These throw
+// Error if the workspace has gone, and if it is elsewhere while the current directory has a run of its own.
+void require_workspace(const RollbackInfo& info, const std::vector<Change>& changes);
+void require_latest_here(const RollbackInfo& info, const HostEnv& host);
+
+struct ContentCheck {
+  std::size_t sound = 0;  // distinct contents
+  Strings damaged;        // paths
+};
+ContentCheck check_contents(const RollbackRecord& record);
+
+// With the contents that no other run shares. Throws Error.
+void remove_saved_runs(const std::string& state_dir, const Strings& ids);
+
+}  // namespace cordon

@@ -1,0 +1,33 @@
+#include <array>
+
+#include "supervisor/service.h"
+
+namespace cordon {
+
+// Returns null if this run has no need of the service.
+using ServiceStarter = std::unique_ptr<Service>(Session&);
+
+ServiceStarter start_replaced_files;
+ServiceStarter start_directories;
+ServiceStarter start_rollback;
+ServiceStarter start_proxy;
+ServiceStarter start_tools;
+ServiceStarter start_request_server;
+
+void start_services(Session& session) {
+  struct Row {
+    ServiceStarter* start;
+    bool in_every_tier = false;  // else only in the sandbox tier
+  };
+  // A service may use those above it.
+  constexpr std::array kServices{
+      Row{start_replaced_files}, Row{start_directories, true}, Row{start_rollback}, Row{start_proxy},
+      Row{start_tools},          Row{start_request_server},  // last, since a request may use any
+  };
+  for (const Row& row : kServices) {
+    if (!row.in_every_tier && session.policy.tier != Tier::sandbox) continue;
+    if (std::unique_ptr<Service> service = row.start(session)) session.services.push_back(std::move(service));
+  }
+}
+
+}  // namespace cordon

@@ -1,0 +1,93 @@
+#include "tiers/resolved_policy.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "policy/build/approval_backends.h"
+#include "policy/build/build.h"
+#include "policy/build/network_rules.h"
+#include "policy/build/tools.h"
+#include "tiers/container_why.h"
+#include "tiers/worktree_policy.h"
+
+namespace cordon {
+
+ResolvedPolicy::ResolvedPolicy(Settings settings, const HostEnv& host, Strings argv)
+    : settings_(std::move(settings)),
+      host_(host),
+      argv_(std::move(argv)),
+      project_(build_policy(settings_, host, argv_)) {}
+
+ResolvedPolicy ResolvedPolicy::without_supervisor(Settings settings, const HostEnv& host, Strings argv) {
+  const auto refuse_if = [](bool asked, const std::string& feature) {
+    if (asked)
+      throw Error("needs-supervisor", feature + " cannot work without a supervisor",
+                  "use `cordon run`, or leave it out");
+  };
+  refuse_if(!settings.broker.tools.empty() || !settings.broker.blocked_commands.empty(), "a command policy");
+  refuse_if(settings.rollback.enabled, "rollback");
+  refuse_if(settings.approvals.capability_elevation, "asking for approval");
+  refuse_if(!settings.environment.secrets.empty(), "fetching a secret");
+  refuse_if(settings.worktree || resolve_tier(settings) != Tier::sandbox, "any tier but sandbox");
+  const NetworkSettings& network = settings.network;
+  refuse_if(!network.open_ports.empty() || !network.listen_ports.empty() || !network.connect_ports.empty(),
+            "opening single ports");
+  for (const SocketSetting& socket : settings.filesystem.unix_sockets)
+    refuse_if(socket.from_flag && (socket.bind || socket.scope != SocketScope::file), socket.origin.text());
+  settings.network.optional_credentials.clear();
+  std::erase_if(settings.network.allow_domains,
+                [](const Sourced& host) { return host.origin.kind == Origin::Kind::saved_approval; });
+  settings.open_urls = {};
+  settings.supervised = false;
+  ResolvedPolicy resolved(std::move(settings), host, std::move(argv));
+  if (resolved.policy().network.needs_proxy()) {
+    throw Error("needs-supervisor", "a list of hosts cannot work without a supervisor",
+                "add --allow-net or --block-net, or use `cordon run`");
+  }
+  return resolved;
+}
+
+Assessment ResolvedPolicy::assess() const {
+  return assess_policy(settings_, policy(), project_, host_);
+}
+
+Answer ResolvedPolicy::answer(const Question& question) const {
+  if (project_.tier != Tier::container) return answer_question(policy(), question);
+  return answer_for_container(plan_container(settings_, policy(), project_, host_), question);
+}
+
+void ResolvedPolicy::move_to(const Worktree& worktree) {
+  moved_ = move_to_worktree(settings_, project_, worktree, host_, argv_);
+}
+
+void ResolvedPolicy::add_tools() {
+  cordon::add_tools(moved_ ? *moved_ : project_, settings_, host_);
+}
+
+NetworkPolicy resolve_proxy_policy(const Settings& settings, const HostEnv& host) {
+  NetworkPolicy policy = resolve_network(settings.network, host, false);
+  resolve_parent_proxies(host, policy);
+  if (policy.mode != NetworkMode::off || !policy.open_ports.empty()) return policy;
+  throw Error("nothing-allowed", "this proxy would refuse every request",
+              "name what it may reach with --allow-domain, --network-profile or --credential");
+}
+
+Strings check_settings(Settings settings, const HostEnv& host) {
+  resolve_tier(settings);
+  check_container_settings(settings.container);
+  // Whether a key is there today is a matter for the run, so every service counts as optional.
+  NetworkSettings& network = settings.network;
+  std::ranges::move(std::exchange(network.credentials, {}), std::back_inserter(network.optional_credentials));
+  resolve_network(network, HostEnv{.cwd = host.cwd, .home = host.home, .uid = host.uid}, false);
+  parse_waivers(settings.waive);
+  check_backends(approval_rules(settings));
+  return settings.notices;
+}
+
+Availability probe_tier(Tier tier, const Settings& settings, const HostEnv& host) {
+  const Policy here{.waivers = {.limits = std::ranges::count(settings.waive, "limits") > 0}, .workspace = host.cwd};
+  return probe_tier(tier, settings.container, here, host);
+}
+
+}  // namespace cordon
