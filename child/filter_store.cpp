@@ -16,14 +16,14 @@ std::span<const sock_filter> prebuilt_instructions() {
 }
 #endif
 
-std::span<const sock_filter> filter_for(const FilterNeeds& needs) {
-  const auto prebuilt = std::ranges::find(prebuilt_filters(), needs, &PrebuiltFilter::needs);
+std::span<const sock_filter> filter_for(const TrapPlan& plan) {
+  const auto prebuilt = std::ranges::find(prebuilt_filters(), plan, &PrebuiltFilter::plan);
   if (prebuilt != prebuilt_filters().end()) return prebuilt_instructions().subspan(prebuilt->first, prebuilt->length);
   static std::mutex mutex;
-  static std::map<FilterNeeds, Filter> compiled;
+  static std::map<TrapPlan, Filter> compiled;
   const std::lock_guard lock(mutex);
-  const auto known = compiled.find(needs);
-  return (known != compiled.end() ? known : compiled.emplace(needs, compile_filter(needs)).first)->second;
+  const auto known = compiled.find(plan);
+  return (known != compiled.end() ? known : compiled.emplace(plan, compile_filter(plan)).first)->second;
 }
 
 }  // namespace cordon

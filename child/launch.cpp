@@ -87,11 +87,11 @@ LaunchPlan::LaunchPlan(std::string executable, Strings argv, const Environment& 
   shell_pointers_.insert(shell_pointers_.begin(), const_cast<char*>("/bin/sh"));
 }
 
-void LaunchPlan::confine(const Policy& policy, const HostAbilities& host) {
-  ruleset_ = sandbox_ruleset(policy, host, state_.standard_streams(), executable_fd);
-  const std::span<const sock_filter> filter = filter_for(filter_needs(policy, host));
+void LaunchPlan::confine(const Plan& plan) {
+  ruleset_ = sandbox_ruleset(plan, state_.standard_streams(), executable_fd);
+  const std::span<const sock_filter> filter = filter_for(plan);
   filter_.assign(filter.begin(), filter.end());
-  wants_listener_ = host.can_supervise;
+  wants_listener_ = plan.supervised;
 }
 
 bool LaunchPlan::lead_session() const {

@@ -104,20 +104,21 @@ void allow_around_hidden(Ruleset& ruleset, const FilePolicy& files, const std::s
   }
 }
 
-void allow_grant(Ruleset& ruleset, const FilePolicy& files, const Grant& grant, bool traps_files) {
+void allow_grant(Ruleset& ruleset, const Plan& plan, const Grant& grant) {
   std::uint64_t reading = 0;
   std::uint64_t other = 0;
   if (includes(grant.access, Access::read)) reading = kRead | (grant.executable ? kExecute : 0);
   if (includes(grant.access, Access::write)) {
     other = abi::kFsIoctlDev;
-    if (!grant.guarded || !traps_files) other |= grant.kind == GrantKind::device ? kWriteContent : kWrite;
+    if (!plan.is_guarded(grant) || !plan.traps_files())
+      other |= grant.kind == GrantKind::device ? kWriteContent : kWrite;
     // Every open asks for this right, and Landlock climbs to the root until it has it. The filter traps each way of
     // truncating a file that is not open for writing, as it must before ABI 3.
-    if (grant.guarded && grant.kind == GrantKind::tree) other |= abi::kFsTruncate;
+    if (plan.is_guarded(grant) && grant.kind == GrantKind::tree) other |= abi::kFsTruncate;
   }
-  if (!grant.split) return ruleset.allow(grant.path, reading | other);
-  ruleset.allow(grant.path, other | (files.supervisor_lists ? 0 : kList));
-  allow_around_hidden(ruleset, files, grant.path, reading);
+  if (!plan.is_split(grant)) return ruleset.allow(grant.path, reading | other);
+  ruleset.allow(grant.path, other | (plan.trap_listings ? 0 : kList));
+  allow_around_hidden(ruleset, plan.files(), grant.path, reading);
 }
 
 }  // namespace
@@ -126,18 +127,17 @@ bool accepts_landlock_abi(int version) {
   return static_cast<bool>(create_ruleset(everything_in(version)));
 }
 
-Fd sandbox_ruleset(const Policy& policy, const HostAbilities& host, std::span<const int> stdio, int executable) {
-  if (host.landlock_abi < kOldestLandlockAbi) return {};
-  abi::RulesetAttributes handled = everything_in(host.landlock_abi);
+Fd sandbox_ruleset(const Plan& plan, std::span<const int> stdio, int executable) {
+  if (!plan.has_landlock()) return {};
+  abi::RulesetAttributes handled = everything_in(plan.landlock_abi);
   // No port is ever granted: the supervisor connects and binds, having seen the whole address.
-  if (policy.network.mode == NetworkMode::open) handled.net = 0;
+  if (plan.network_open) handled.net = 0;
   Ruleset ruleset(handled);
-  const bool traps_files = host.can_supervise && policy.watch != Watch::none;
-  for (const Grant& grant : policy.files.grants) allow_grant(ruleset, policy.files, grant, traps_files);
+  for (const Grant& grant : plan.files().grants) allow_grant(ruleset, plan, grant);
   // For datagrams and unsupervised runs. A whole subtree might hold a hidden socket, so it is left to the supervisor.
-  for (const SocketGrant& grant : policy.files.sockets) {
+  for (const SocketGrant& grant : plan.files().sockets) {
     if (grant.scope == SocketScope::file && grant.path.starts_with('/') && !is_directory(grant.path) &&
-        socket_verdict(policy.files, grant.path).allowed) {
+        socket_verdict(plan.files(), grant.path).allowed) {
       ruleset.allow(grant.path, abi::kFsResolveUnix);
     }
   }
@@ -146,23 +146,23 @@ Fd sandbox_ruleset(const Policy& policy, const HostAbilities& host, std::span<co
   return ruleset.take();
 }
 
-Fd trap_thread_ruleset(const Policy& policy, const HostAbilities& host, std::span<const int> stdio,
-                       const Strings& extra_trees) {
-  if (host.landlock_abi < kOldestLandlockAbi) return {};
-  Ruleset ruleset({.fs = everything_in(host.landlock_abi).fs & (kWrite | kMakeDevices)});
-  for (const Grant& grant : policy.files.grants) {
+Fd trap_thread_ruleset(const Plan& plan, std::span<const int> stdio, const Strings& extra_trees) {
+  if (!plan.has_landlock()) return {};
+  Ruleset ruleset({.fs = everything_in(plan.landlock_abi).fs & (kWrite | kMakeDevices)});
+  for (const Grant& grant : plan.files().grants) {
     if (!includes(grant.access, Access::write)) continue;
     // An atomic save works in the file's directory.
     ruleset.allow(grant.kind == GrantKind::file ? std::string(parent_path(grant.path)) : grant.path, kWrite);
   }
-  for (const SocketGrant& grant : policy.files.sockets) {
+  for (const SocketGrant& grant : plan.files().sockets) {
     if (!grant.bind || !grant.path.starts_with('/')) continue;
     ruleset.allow(grant.scope == SocketScope::file ? std::string(parent_path(grant.path)) : grant.path,
                   LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_REMOVE_FILE);
   }
   for (const std::string& tree : extra_trees) ruleset.allow(tree, kWrite);
   // The keeper, which starts from this thread, removes TMPDIR if the supervisor dies.
-  if (!policy.tmpdir.empty()) ruleset.allow(std::string(parent_path(policy.tmpdir)), LANDLOCK_ACCESS_FS_REMOVE_DIR);
+  const std::string& tmpdir = plan.policy().tmpdir;
+  if (!tmpdir.empty()) ruleset.allow(std::string(parent_path(tmpdir)), LANDLOCK_ACCESS_FS_REMOVE_DIR);
   ruleset.allow("/dev/pts", kWriteContent);
   ruleset.allow("/proc", kWriteContent);
   ruleset.allow_reopening(stdio);

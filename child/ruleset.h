@@ -5,21 +5,19 @@
 #include <span>
 
 #include "base/fd.h"
-#include "policy/rules/guarantees.h"
-#include "policy/rules/policy.h"
+#include "child/plan.h"
 
 namespace cordon {
 
 bool accepts_landlock_abi(int version);
 
-// The floor: what the sandbox can do without the supervisor. It may reopen `stdio` as /dev/stdout and the like.
+// What the sandbox can do without the supervisor. It may reopen `stdio` as /dev/stdout and the like.
 // `executable` is the program if it was pinned by descriptor, else negative.
 // Empty if the host has no usable Landlock. Throws Error.
-Fd sandbox_ruleset(const Policy& policy, const HostAbilities& host, std::span<const int> stdio, int executable);
+Fd sandbox_ruleset(const Plan& plan, std::span<const int> stdio, int executable);
 
-// The ceiling on what the supervisor's trap thread can change: the writable paths and `extra_trees`.
-Fd trap_thread_ruleset(const Policy& policy, const HostAbilities& host, std::span<const int> stdio,
-                       const Strings& extra_trees);
+// All that the supervisor's trap thread can change: the writable paths and `extra_trees`.
+Fd trap_thread_ruleset(const Plan& plan, std::span<const int> stdio, const Strings& extra_trees);
 
 // A layer for one rename of the supervisor's, whose source another run could swap after it was checked.
 Fd ruleset_moving_no_directory(bool nor_symlink);

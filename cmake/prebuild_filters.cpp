@@ -12,8 +12,8 @@ namespace {
 using namespace cordon;
 
 // Those of a host that has pidfd_getfd, for a run whose network is closed.
-std::vector<FilterNeeds> usual_needs() {
-  std::vector<FilterNeeds> all;
+std::vector<TrapPlan> usual_plans() {
+  std::vector<TrapPlan> all;
   for (int version = kOldestLandlockAbi; version <= abi::kUdp; ++version) {
     for (const auto& [watch, trap_exec] : {std::pair{Watch::none, false}, std::pair{Watch::writes, false},
                                            std::pair{Watch::writes, true}, std::pair{Watch::all, true}}) {
@@ -31,13 +31,13 @@ int main(int argc, char** argv) {
   std::string instructions;
   std::string filters;
   std::size_t count = 0;
-  for (const FilterNeeds& needs : usual_needs()) {
-    const Filter filter = compile_filter(needs);
+  for (const TrapPlan& plan : usual_plans()) {
+    const Filter filter = compile_filter(plan);
     for (const sock_filter& step : filter)
       instructions += fmt::format("{{{},{},{},{}U}},\n", step.code, step.jt, step.jf, step.k);
     filters +=
         fmt::format("{{{{.supervised = true, .landlock_abi = {}, .watch = Watch{{{}}}, .trap_exec = {}}}, {}, {}}},\n",
-                    needs.landlock_abi, static_cast<int>(needs.watch), needs.trap_exec, count, filter.size());
+                    plan.landlock_abi, static_cast<int>(plan.watch), plan.trap_exec, count, filter.size());
     count += filter.size();
   }
   replace_file(argv[1],

@@ -3,9 +3,16 @@
 #include <sched.h>
 #include <sys/wait.h>
 
+#include <functional>
+
 #include "base/channel.h"
 #include "child/ruleset.h"
-#include "supervisor/traps/server.h"
+#include "proxy/proxy.h"
+#include "rollback/journal.h"
+#include "supervisor/traps/files/plain_read.h"
+#include "supervisor/traps/handlers.h"
+#include "supervisor/traps/process/ipc.h"
+#include "supervisor/traps/process/nesting.h"
 
 namespace cordon {
 namespace {
@@ -25,33 +32,53 @@ std::map<FileId, Access> describe_streams(const std::vector<int>& streams) {
 
 }  // namespace
 
-Sandbox::Sandbox(const Policy& policy, const HostAbilities& host, SandboxServices services, SandboxLaunch launch)
-    : context_{.policy = policy, .host = host, .services = std::move(services)} {
+TrapHandlers trap_handlers() {
+  TrapHandlers handlers{.is_plain_read = is_plain_read, .before_each = find_nested_rulesets};
+#define TRAP(number, when, arguments, handler, may_continue) handlers.by_row.push_back(handler);
+#define REFUSE(...)
+#include "child/syscalls.def"
+  return handlers;
+}
+
+JournalHooks journal_hooks(RollbackJournal& journal) {
+  return {journal.directory(), std::bind_front(&RollbackJournal::before_change, &journal),
+          std::bind_front(&RollbackJournal::before_rename, &journal),
+          std::bind_front(&RollbackJournal::after_rename, &journal)};
+}
+
+ProxyHooks proxy_hooks(ProxyClient& client, std::uint16_t port) {
+  return {port, std::bind_front(&ProxyClient::diverts, &client), std::bind_front(&ProxyClient::expect, &client)};
+}
+
+Sandbox::Sandbox(const Plan& plan, SandboxServices services, SandboxLaunch launch)
+    : context_{.plan = plan, .services = std::move(services)} {
+  const Policy& policy = plan.policy();
   const std::vector<int> streams = launch.process.standard_streams();
-  LaunchPlan plan(policy.executable, std::move(launch.argv), launch.environment, launch.cwd, std::move(launch.process));
-  plan.executable_fd = launch.executable_fd;
+  LaunchPlan child(policy.executable, std::move(launch.argv), launch.environment, launch.cwd,
+                   std::move(launch.process));
+  child.executable_fd = launch.executable_fd;
   Channel channel = make_channel();
   channel_ = std::move(channel.ours);
   keeper_end_ = std::move(channel.theirs);
   try {
     if (policy.tier == Tier::sandbox && policy.confined()) {
-      plan.confine(policy, host);
+      child.confine(plan);
       context_.standard_streams = describe_streams(streams);
       Strings own_trees = launch.keeper.temp_dirs;
-      if (context_.services.journal != nullptr) own_trees.push_back(context_.services.journal->directory());
-      // What a person may approve is not known beforehand, so then there is no ceiling.
-      const Fd ceiling = context_.services.approver ? Fd() : trap_thread_ruleset(policy, host, streams, own_trees);
+      if (context_.services.journal) own_trees.push_back(context_.services.journal->directory);
+      // What a person may approve is not known beforehand, so then the trap thread has no ruleset.
+      const Fd ruleset = context_.services.approver ? Fd() : trap_thread_ruleset(plan, streams, own_trees);
       std::promise<void> launched;
       std::future<void> outcome = launched.get_future();
-      trap_thread_ = std::thread([&, fd = ceiling.get(), promise = std::move(launched)]() mutable {
-        run_trap_thread(plan, launch.keeper, fd, promise);
+      trap_thread_ = std::thread([&, fd = ruleset.get(), promise = std::move(launched)]() mutable {
+        run_trap_thread(child, launch.keeper, fd, promise);
       });
       outcome.get();
     } else {
-      context_.keeper = start_keeper(plan, launch.keeper, keeper_end_.get());
+      context_.keeper = start_keeper(child, launch.keeper, keeper_end_.get());
       keeper_end_.reset();
     }
-    await_exec(plan);
+    await_exec(child);
   } catch (...) {
     stop();
     throw;
@@ -64,11 +91,11 @@ Sandbox::~Sandbox() {
 
 // The keeper and the command descend from this thread, so the command's Landlock domain nests in this thread's:
 // that is what lets it read the command's memory.
-Fd Sandbox::start_confined(LaunchPlan& plan, const KeeperOptions& options, int ceiling) {
+Fd Sandbox::start_confined(LaunchPlan& child, const KeeperOptions& options, int ruleset) {
   context_.private_cwd = ::unshare(CLONE_FS) == 0;
   if (!context_.private_cwd) ::umask(0);
-  if (!drop_capabilities() || !enter_ruleset(ceiling)) throw_errno("landlock-failed", "confine the trap thread");
-  context_.keeper = start_keeper(plan, options, keeper_end_.get());
+  if (!drop_capabilities() || !enter_ruleset(ruleset)) throw_errno("landlock-failed", "confine the trap thread");
+  context_.keeper = start_keeper(child, options, keeper_end_.get());
   keeper_end_.reset();
   Fd listener;
   early_report_ = receive_report(channel_.get(), listener);
@@ -76,28 +103,28 @@ Fd Sandbox::start_confined(LaunchPlan& plan, const KeeperOptions& options, int c
   return listener;
 }
 
-void Sandbox::run_trap_thread(LaunchPlan& plan, const KeeperOptions& options, int ceiling,
+void Sandbox::run_trap_thread(LaunchPlan& child, const KeeperOptions& options, int ruleset,
                               std::promise<void>& launched) {
   Fd listener;
   try {
-    listener = start_confined(plan, options, ceiling);
+    listener = start_confined(child, options, ruleset);
     launched.set_value();
   } catch (...) {
     launched.set_exception(std::current_exception());
   }
   if (listener) {
     allow_interruption();
-    TrapServer(context_, std::move(listener)).serve(stopping_);
+    TrapServer(context_, trap_handlers(), std::move(listener)).serve(stopping_);
     remove_ipc_objects(context_);
   }
   trap_thread_done_.set_value();
 }
 
-void Sandbox::await_exec(const LaunchPlan& plan) {
+void Sandbox::await_exec(const LaunchPlan& child) {
   std::optional<KeeperReport> report = early_report_ ? early_report_ : next_report();
   if (!report)
     throw Error("launch-failed", "the command's keeper ended at once", "run `cordon doctor` to check this host");
-  if (report->kind == KeeperReport::Kind::failed) throw plan.describe({report->step, report->value});
+  if (report->kind == KeeperReport::Kind::failed) throw child.describe({report->step, report->value});
   command_ = report->value;
 }
 
@@ -116,7 +143,7 @@ void Sandbox::stop() {
   }
   if (trap_thread_.joinable()) {
     stopping_ = true;
-    // Before Linux 6.11 a receive does not return when the last process ends.
+    // UNTIL Linux 6.11: a receive does not return when the last process ends.
     const std::future<void> done = trap_thread_done_.get_future();
     do {
       interrupt(trap_thread_);

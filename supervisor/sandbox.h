@@ -6,9 +6,17 @@
 #include <thread>
 
 #include "child/keeper.h"
-#include "supervisor/traps/context.h"
+#include "supervisor/traps/server.h"
 
 namespace cordon {
+
+class ProxyClient;
+class RollbackJournal;
+
+// What the traps are given: the handlers that the table names, and all that they may ask of the journal and the proxy.
+TrapHandlers trap_handlers();
+JournalHooks journal_hooks(RollbackJournal& journal);
+ProxyHooks proxy_hooks(ProxyClient& client, std::uint16_t port);
 
 struct SandboxLaunch {
   Strings argv;
@@ -24,7 +32,7 @@ struct SandboxLaunch {
 class Sandbox {
  public:
   // Returns once the command has been executed. Throws Error if it could not be.
-  Sandbox(const Policy& policy, const HostAbilities& host, SandboxServices services, SandboxLaunch launch);
+  Sandbox(const Plan& plan, SandboxServices services, SandboxLaunch launch);
   Sandbox(const Sandbox&) = delete;
   Sandbox& operator=(const Sandbox&) = delete;
   // Ends every process of the sandbox.
@@ -40,9 +48,9 @@ class Sandbox {
   bool command_has_ended() const { return saw_exit_; }
 
  private:
-  void run_trap_thread(LaunchPlan& plan, const KeeperOptions& options, int ceiling, std::promise<void>& launched);
-  Fd start_confined(LaunchPlan& plan, const KeeperOptions& options, int ceiling);
-  void await_exec(const LaunchPlan& plan);
+  void run_trap_thread(LaunchPlan& child, const KeeperOptions& options, int ruleset, std::promise<void>& launched);
+  Fd start_confined(LaunchPlan& child, const KeeperOptions& options, int ruleset);
+  void await_exec(const LaunchPlan& child);
   void stop();
 
   TrapContext context_;

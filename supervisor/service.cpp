@@ -19,10 +19,16 @@ bool anyone_writes(const Policy& command, const std::string& path) {
   return std::ranges::any_of(all_policies(command), [&](const Policy* policy) { return policy->may_write(path); });
 }
 
+std::map<const Policy*, Plan> all_plans(const PreparedRun& run) {
+  std::map<const Policy*, Plan> plans;
+  for (const Policy* policy : all_policies(run.policy)) plans.try_emplace(policy, *policy, run.assessment.abilities);
+  return plans;
+}
+
 SandboxServices Session::equip(const Requester& sandbox) const {
   SandboxServices given{.anyone_writes = writable};
-  given.for_any_policy = [this](auto holds, const std::string& path) {
-    return std::ranges::any_of(all_policies(policy), [&](const Policy* each) { return holds(each->files, path); });
+  given.for_any_plan = [this](auto holds, const std::string& path) {
+    return std::ranges::any_of(plans, [&](const auto& each) { return (each.second.*holds)(path); });
   };
   given.on_denial = std::bind_front(&RunLog::refused, &log, sandbox.policy->name);
   given.on_change = std::bind_front(&RunLog::changed, &log);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -15,6 +16,7 @@ class Proxy;
 // The command's policy, and each of its tools'.
 std::vector<const Policy*> all_policies(const Policy& command);
 bool anyone_writes(const Policy& command, const std::string& path);
+std::map<const Policy*, Plan> all_plans(const PreparedRun& run);
 
 // Something that the supervisor provides for as long as a run lasts. Each is a row of services/services.cpp.
 class Service {
@@ -41,6 +43,7 @@ struct Session {
   const HostEnv& host = run.host;
   const Approver approver = control.approver();
   const Writable writable = std::bind_front(anyone_writes, std::cref(policy));
+  const std::map<const Policy*, Plan> plans = all_plans(run);
   Proxy* proxy = nullptr;
   std::vector<std::unique_ptr<Service>> services;
 

@@ -138,7 +138,7 @@ class Supervisor {
     SandboxServices services = session.equip({&policy_});
     for (const std::unique_ptr<Service>& service : session.services) service->prepare_command(command, services);
     if (const Console* console = session.control.console()) console->connect(command.process, command.keeper);
-    sandbox_ = std::make_unique<Sandbox>(policy_, run_.assessment.abilities, std::move(services), std::move(command));
+    sandbox_ = std::make_unique<Sandbox>(session.plans.at(&policy_), std::move(services), std::move(command));
     // Our copy of an inherited pipe would keep it from ending when the command closes its own.
     for (const FdMapping& mapping : process_.fds) {
       if (mapping.from > STDERR_FILENO) ::close(mapping.from);

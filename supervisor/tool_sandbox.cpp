@@ -52,7 +52,7 @@ ProcessState tool_state(const ToolLaunch& launch, const ProcessState& session) {
 
 class ToolSandbox : public RunningTool {
  public:
-  ToolSandbox(const ToolLaunch& launch, const HostAbilities& host, SandboxServices services, Proxy* proxy,
+  ToolSandbox(const ToolLaunch& launch, const Plan& plan, SandboxServices services, Proxy* proxy,
               const ProcessState& session) {
     const Policy& policy = launch.tool.policy;
     make_directories(policy.tmpdir);
@@ -64,11 +64,10 @@ class ToolSandbox : public RunningTool {
     if (policy.network.needs_proxy()) {
       client_ = proxy->add_client(policy.name, policy.network);
       for (const auto& [name, value] : client_->environment()) start.environment[name] = value;
-      services.proxy = client_.get();
-      services.proxy_port = proxy->port();
+      services.proxy = proxy_hooks(*client_, proxy->port());
     }
     const pid_t group = start.process.process_group;
-    sandbox_.emplace(policy, host, std::move(services), std::move(start));
+    sandbox_.emplace(plan, std::move(services), std::move(start));
     shares_group_ = ::getpgid(sandbox_->command_pid()) == group;
   }
 
@@ -96,9 +95,9 @@ class ToolSandbox : public RunningTool {
 
 }  // namespace
 
-std::unique_ptr<RunningTool> launch_tool(const ToolLaunch& launch, const HostAbilities& host, SandboxServices services,
+std::unique_ptr<RunningTool> launch_tool(const ToolLaunch& launch, const Plan& plan, SandboxServices services,
                                          Proxy* proxy, const ProcessState& session) {
-  return std::make_unique<ToolSandbox>(launch, host, std::move(services), proxy, session);
+  return std::make_unique<ToolSandbox>(launch, plan, std::move(services), proxy, session);
 }
 
 }  // namespace cordon

@@ -46,7 +46,7 @@ int run_unsupervised(Settings settings, const HostEnv& host, const Strings& argv
   if (directories.lock_fd() >= 0) process.fds.push_back({directories.lock_fd(), directories.lock_fd()});
   LaunchPlan plan(policy.executable, policy.argv, policy.environment, policy.cwd == host.cwd ? "" : policy.cwd,
                   std::move(process));
-  plan.confine(policy, abilities);
+  plan.confine(Plan(policy, abilities));
   on_start(policy, assessment);
   int no_channel = -1;
   throw plan.describe(plan.execute(no_channel));

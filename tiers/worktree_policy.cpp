@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "policy/build/build.h"
+#include "policy/build/file_rules.h"
 
 namespace cordon {
 namespace {
@@ -27,7 +28,7 @@ void mirror_rules(const Policy& project, const Worktree& worktree, const HostEnv
 }
 
 // The git directory is shared, but the other checkouts' state in it is theirs alone, as is that of runs still to start.
-void protect_other_checkouts(const Worktree& worktree, FilePolicy& files, bool rollback) {
+void protect_other_checkouts(const Worktree& worktree, FilePolicy& files) {
   const std::string& common_dir = worktree.repository().common_dir;
   // Not the whole of each directory, since `git gc` takes locks and trims reflogs there.
   for (const char* name : {"HEAD", "index", "commondir", "gitdir", "config.worktree"}) {
@@ -38,7 +39,7 @@ void protect_other_checkouts(const Worktree& worktree, FilePolicy& files, bool r
     }
   }
   std::ranges::move(std::exchange(files.inactive, {}), std::back_inserter(files.restrictions));
-  finish_file_policy(files, rollback);
+  finish_file_policy(files);
 }
 
 }  // namespace
@@ -69,7 +70,7 @@ Policy move_to_worktree(Settings& settings, const Policy& project, const Worktre
   settings.workdir = worktree.counterpart(project.workspace);
   mirror_rules(project, worktree, host, settings.filesystem);
   Policy moved = build_policy(settings, host, argv);
-  if (moved.tier == Tier::sandbox) protect_other_checkouts(worktree, moved.files, moved.rollback.enabled);
+  if (moved.tier == Tier::sandbox) protect_other_checkouts(worktree, moved.files);
   return moved;
 }
 

@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "cli/output/advice.h"
 #include "cli/output/output.h"
+#include "policy/build/why.h"
 #include "policy/rules/commands.h"
 #include "supervisor/routine_denials.h"
 

@@ -135,8 +135,7 @@ void settle_watch(Policy& policy, const Settings& settings) {
   const bool saves_a_file = std::ranges::any_of(policy.files.grants, [](const Grant& grant) {
     return grant.kind == GrantKind::file && grant.access == Access::readwrite;
   });
-  if (policy.files.supervisor_opens_all || settings.approvals.capability_elevation ||
-      (saves_a_file && !settings.watch)) {
+  if (policy.files.hides_by_name || settings.approvals.capability_elevation || (saves_a_file && !settings.watch)) {
     policy.watch = Watch::all;
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -54,7 +55,39 @@ Restriction rule_of(bool hides, std::string purpose, Lifting lifting = Lifting::
   return {.pattern = PathPattern("/"), .hides = hides, .origin = Origin::own(std::move(purpose)), .lifting = lifting};
 }
 
+bool ignores_case(const std::string& tree) {
+  const std::string name(base_name(tree));
+  const std::string respelled = to_upper(name) != name ? to_upper(name) : to_lower(name);
+  const auto same = [](const std::string& one, const std::string& other) {
+    const auto second = one == other ? std::nullopt : link_status_of(other);
+    return second && same_file(*second, link_status_of(one).value_or(FileStatus{}));
+  };
+  return same(tree, join_path(parent_path(tree), respelled)) || same(tree + "/.git", tree + "/.GIT");
+}
+
 }  // namespace
+
+void finish_file_policy(FilePolicy& files) {
+  std::vector<Restriction> all = std::exchange(files.restrictions, {});
+  std::ranges::stable_partition(all, &Restriction::hides);
+  for (Restriction& rule : all) {
+    const bool active = std::ranges::any_of(files.grants, [&](const Grant& grant) { return rule.affects(grant); });
+    (active ? files.restrictions : files.inactive).push_back(std::move(rule));
+  }
+  for (const Grant& grant : files.grants) {
+    bool restricted = false;
+    for (Restriction& rule : files.restrictions) {
+      restricted = restricted || rule.affects(grant);
+      const Hiding hiding = rule.hiding_in(grant);
+      files.hides_by_name = files.hides_by_name || hiding == Hiding::by_name;
+      if (hiding != Hiding::by_splitting || rule.names_visible) continue;
+      const auto status = link_status_of(rule.pattern.root());
+      rule.names_visible = status && !S_ISDIR(status->st_mode);
+    }
+    if (restricted && includes(grant.access, Access::write) && grant.is_tree() && ignores_case(grant.path))
+      files.case_blind_tree = grant.path;
+  }
+}
 
 Writable FileRuleBuilder::writable() const {
   return [this](const std::string& path) { return policy_.may_write(path) || (others_write_ && others_write_(path)); };
@@ -358,7 +391,7 @@ void FileRuleBuilder::restrict_and_finish(const FilesystemSettings& settings,
   // The stricter rule for a path must be found first, and a git config's is the laxest.
   std::ranges::stable_partition(files_.restrictions, [](const Restriction& rule) { return !rule.git_config; });
   drop_hidden_grants();
-  finish_file_policy(files_, policy_.rollback.enabled);
+  finish_file_policy(files_);
 }
 
 }  // namespace cordon

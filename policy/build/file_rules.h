@@ -10,6 +10,9 @@
 
 namespace cordon {
 
+// Sets the inactive restrictions aside, and adds the facts from the disk that a plan needs.
+void finish_file_policy(FilePolicy& files);
+
 // Turns settings into a policy's canonical file rules. Call the steps in the order in which they are declared.
 class FileRuleBuilder {
  public:

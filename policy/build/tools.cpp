@@ -121,7 +121,7 @@ class ToolPolicyBuilder {
       policy_.environment[name] = expand_variables(value, host_, policy_.workspace, tmpdir).value_or(value);
     }
     add_files(executable, writable);
-    if (policy_.files.supervisor_opens_all && policy_.watch != Watch::none) policy_.watch = Watch::all;
+    if (policy_.files.hides_by_name && policy_.watch != Watch::none) policy_.watch = Watch::all;
     return {std::move(policy_), settings_.environment, settings_.argv_prepend, settings_.limits};
   }
 
@@ -216,7 +216,7 @@ class ToolPolicyBuilder {
     for (Grant& grant : policy_.files.grants) {
       if (grant.kind == GrantKind::tree && includes(grant.access, Access::write) &&
           decide_name(session_.files, grant.path).allowed()) {
-        grant.guarded = true;
+        grant.movable = true;
       }
     }
   }

@@ -29,7 +29,7 @@ Answer answer_path(const Policy& policy, const Question& question) {
   }
   // Without traps the kernel alone decides, and it knows nothing of these rules.
   const bool unguarded =
-      verdict.rule == Rule::protected_ || (verdict.rule == Rule::hidden && policy.files.supervisor_opens_all);
+      verdict.rule == Rule::protected_ || (verdict.rule == Rule::hidden && policy.files.hides_by_name);
   if (policy.watch == Watch::none && unguarded && decide_file(policy.files, traced.path, access).grant != nullptr) {
     verdict = {.allowed = true,
                .rule = Rule::waived,
@@ -61,6 +61,14 @@ Answer answer_host(const Policy& policy, const Question& question) {
 }
 
 }  // namespace
+
+Verdict file_verdict(const FilePolicy& files, const std::string& path, Access access) {
+  FileDecision decision = decide_file(files, path, access == Access::readwrite ? Access::write : access);
+  if (access == Access::readwrite && decision.allowed()) {
+    if (const FileDecision reading = decide_file(files, path, Access::read); !reading.allowed()) decision = reading;
+  }
+  return explain_file(files, decision, access, path, is_directory(path));
+}
 
 std::optional<Question> Question::parse(Subject about, std::string name, const std::string& detail, Strings words) {
   Question question{.subject = about, .target = std::move(name), .arguments = std::move(words)};

@@ -44,6 +44,9 @@ struct AnswerText {
   static std::optional<AnswerText> from_fields(const Strings& fields);
 };
 
+// Looks at the disk only to choose the narrowest flag.
+Verdict file_verdict(const FilePolicy& files, const std::string& path, Access access);
+
 // By the same verdict functions that enforce. Throws Error for a malformed question.
 Answer answer_question(const Policy& policy, const Question& question);
 

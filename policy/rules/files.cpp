@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/file.h"
 #include "base/path.h"
 #include "base/wildcard.h"
 
@@ -63,45 +62,6 @@ bool ends_like(std::string_view path, std::string_view name, const Strings& name
   return true;
 }
 
-bool reaches(const Restriction& restriction, const Grant& grant) {
-  if (!restriction.hides && !includes(grant.access, Access::write)) return false;
-  // A glob may match one of a writable file's companions.
-  const bool companions =
-      grant.kind == GrantKind::file && includes(grant.access, Access::write) && restriction.pattern.is_glob();
-  return restriction.reach(companions ? parent_path(grant.path) : grant.path) != Reach::none ||
-         grant.covers(restriction.pattern.root());
-}
-
-bool lists_harmlessly(const Restriction& restriction) {
-  const auto status = link_status_of(restriction.pattern.root());
-  return restriction.names_visible || (status && !S_ISDIR(status->st_mode));
-}
-
-bool ignores_case(const std::string& tree) {
-  const std::string name(base_name(tree));
-  const std::string respelled = to_upper(name) != name ? to_upper(name) : to_lower(name);
-  const auto same = [](const std::string& one, const std::string& other) {
-    const auto second = one == other ? std::nullopt : link_status_of(other);
-    return second && same_file(*second, link_status_of(one).value_or(FileStatus{}));
-  };
-  return same(tree, join_path(parent_path(tree), respelled)) || same(tree + "/.git", tree + "/.GIT");
-}
-
-void mark_grant(FilePolicy& files, Grant& grant) {
-  const bool writable = includes(grant.access, Access::write);
-  for (const Restriction& restriction : files.restrictions) {
-    if (!reaches(restriction, grant)) continue;
-    grant.guarded = writable;
-    if (!restriction.hides || !includes(grant.access, Access::read)) continue;
-    if (restriction.pattern.is_glob() || (writable && grant.is_tree())) {
-      files.supervisor_opens_all = true;
-    } else {
-      grant.split = true;
-      files.supervisor_lists = files.supervisor_lists || !lists_harmlessly(restriction);
-    }
-  }
-}
-
 template <typename Gives>
 FileDecision decide(const FilePolicy& files, std::string_view path, Access access, Gives gives) {
   FileDecision decision;
@@ -139,27 +99,17 @@ Reach Restriction::reach(std::string_view path) const {
   return result == Reach::none || std::ranges::any_of(exceptions, excepts) ? Reach::none : result;
 }
 
-void finish_file_policy(FilePolicy& files, bool rollback) {
-  std::vector<Restriction> all = std::move(files.restrictions);
-  files.restrictions.clear();
-  std::ranges::stable_partition(all, &Restriction::hides);
-  for (Restriction& restriction : all) {
-    const bool active =
-        std::ranges::any_of(files.grants, [&](const Grant& grant) { return reaches(restriction, grant); });
-    (active ? files.restrictions : files.inactive).push_back(std::move(restriction));
-  }
-  for (Grant& grant : files.grants) {
-    mark_grant(files, grant);
-    if (grant.guarded && grant.is_tree() && ignores_case(grant.path)) files.case_blind_tree = grant.path;
-    if (!includes(grant.access, Access::write) || grant.kind == GrantKind::device) continue;
-    const auto is_saved_within = [&](const Grant& other) {
-      return includes(other.access, Access::write) &&
-             (other.kind == GrantKind::tree || other.kind == GrantKind::file) && is_within(other.path, grant.path);
-    };
-    if (grant.kind == GrantKind::file || (rollback && std::ranges::any_of(files.grants, is_saved_within))) {
-      grant.guarded = true;
-    }
-  }
+bool Restriction::affects(const Grant& grant) const {
+  if (!hides && !includes(grant.access, Access::write)) return false;
+  // A glob may match one of a writable file's companions.
+  const bool companions = grant.kind == GrantKind::file && includes(grant.access, Access::write) && pattern.is_glob();
+  return reach(companions ? parent_path(grant.path) : grant.path) != Reach::none || grant.covers(pattern.root());
+}
+
+Hiding Restriction::hiding_in(const Grant& grant) const {
+  if (!hides || !includes(grant.access, Access::read) || !affects(grant)) return Hiding::none;
+  const bool siblings_change = includes(grant.access, Access::write) && grant.is_tree();
+  return pattern.is_glob() || siblings_change ? Hiding::by_name : Hiding::by_splitting;
 }
 
 const Restriction* find_restriction(const std::vector<Restriction>& restrictions, std::string_view path, Reach least,
@@ -168,18 +118,6 @@ const Restriction* find_restriction(const std::vector<Restriction>& restrictions
     if ((restriction.hides || !hiding_only) && restriction.reach(path) >= least) return &restriction;
   }
   return nullptr;
-}
-
-bool holds_unguarded_grant(const FilePolicy& files, std::string_view directory) {
-  return std::ranges::any_of(files.grants, [&](const Grant& grant) {
-    return includes(grant.access, Access::write) && !grant.guarded && is_within(grant.path, directory);
-  });
-}
-
-bool lies_in_unguarded_grant(const FilePolicy& files, std::string_view path) {
-  return std::ranges::any_of(files.grants, [&](const Grant& grant) {
-    return includes(grant.access, Access::write) && !grant.guarded && grant.covers(path);
-  });
 }
 
 bool moves_nearer_restriction(const FilePolicy& files, std::string_view from, std::string_view to) {
@@ -241,14 +179,6 @@ Verdict explain_file(const FilePolicy& files, const FileDecision& decision, Acce
           .reason = access == Access::read ? "outside the readable paths" : "outside the writable paths",
           .fix = {fix_is_directory ? for_directory : for_file, std::string(fix_path)},
           .approvable = true};
-}
-
-Verdict file_verdict(const FilePolicy& files, const std::string& path, Access access) {
-  FileDecision decision = decide_file(files, path, access == Access::readwrite ? Access::write : access);
-  if (access == Access::readwrite && decision.allowed()) {
-    if (const FileDecision reading = decide_file(files, path, Access::read); !reading.allowed()) decision = reading;
-  }
-  return explain_file(files, decision, access, path, is_directory(path));
 }
 
 const SocketGrant* find_socket_grant(const FilePolicy& files, std::string_view path, bool bind) {

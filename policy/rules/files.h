@@ -25,16 +25,21 @@ struct Grant {
   GrantKind kind = GrantKind::tree;
   Origin origin;
   bool executable = true;
-  bool create = false;  // made when the run starts
-  // Derived by finish_file_policy:
-  bool guarded = false;  // the kernel gives no write right here; the supervisor makes each change
-  bool split = false;    // holds a hidden path, so the kernel is given that path's siblings instead
+  bool create = false;   // made when the run starts
+  bool movable = false;  // another sandbox of the run may rename it, and the right to write must not go along
 
   bool is_tree() const { return kind == GrantKind::tree || kind == GrantKind::scratch; }
   bool covers(std::string_view candidate) const;
 };
 
 enum class Lifting : std::uint8_t { by_bypass, by_its_author, never };
+
+// How a hidden path is kept out of a grant that lets it be read.
+enum class Hiding : std::uint8_t {
+  none,
+  by_splitting,  // its siblings are granted instead
+  by_name,       // the name in each open must be checked: it is a glob, or its siblings may change
+};
 
 struct Restriction {
   PathPattern pattern;
@@ -43,10 +48,13 @@ struct Restriction {
   Lifting lifting = Lifting::by_bypass;
   bool git_config = false;     // may be replaced by a copy whose changes are harmless
   bool git_rewrites = false;   // git writes it afresh at each checkout, with the content that it has
-  bool names_visible = false;  // hides content only
+  bool names_visible = false;  // a listing of the directories around it gives nothing away
   Strings exceptions;
 
   Reach reach(std::string_view path) const;
+  // Whether it takes anything away from this grant.
+  bool affects(const Grant& grant) const;
+  Hiding hiding_in(const Grant& grant) const;
 };
 
 enum class SocketScope : std::uint8_t { file, directory, subtree };
@@ -65,15 +73,9 @@ struct FilePolicy {
   std::vector<SocketGrant> sockets;
   Strings quiet;  // refusals beneath these are routine
   bool read_only = false;
-  std::string case_blind_tree;  // a guarded tree, if any, where one file answers to several spellings
-  // A hidden path lies where Landlock cannot leave it out, so the kernel is never left to finish an open.
-  bool supervisor_opens_all = false;
-  // Some split tree cannot be listed without the supervisor.
-  bool supervisor_lists = false;
+  std::string case_blind_tree;  // a writable tree with restrictions, if any, where a file has several spellings
+  bool hides_by_name = false;   // some restriction's Hiding is by_name
 };
-
-// Sorts out the restrictions and derives the marks of each grant.
-void finish_file_policy(FilePolicy& files, bool rollback);
 
 struct FileDecision {
   const Grant* grant = nullptr;  // the narrowest that gives the access
@@ -92,12 +94,6 @@ FileDecision decide_name(const FilePolicy& files, std::string_view path);
 const Restriction* find_restriction(const std::vector<Restriction>& restrictions, std::string_view path, Reach least,
                                     bool hiding_only = false);
 
-// True if `directory` is or holds a path that the kernel lets the sandbox write. That right would move with it.
-bool holds_unguarded_grant(const FilePolicy& files, std::string_view directory);
-
-// True if the kernel itself lets the sandbox make files at `path`.
-bool lies_in_unguarded_grant(const FilePolicy& files, std::string_view path);
-
 // True if this move could bring a restricted path into being, given the right thing to move.
 bool moves_nearer_restriction(const FilePolicy& files, std::string_view from, std::string_view to);
 
@@ -113,9 +109,6 @@ const Restriction* find_matched_link(const FilePolicy& files, const Strings& lin
 // `fix_path` is what a flag should name: the file itself, or a directory.
 Verdict explain_file(const FilePolicy& files, const FileDecision& decision, Access access, std::string_view fix_path,
                      bool fix_is_directory);
-
-// For `cordon why` and the footer. Looks at the disk only to choose the narrowest flag.
-Verdict file_verdict(const FilePolicy& files, const std::string& path, Access access);
 
 // For a unix socket that the sandbox did not bind itself.
 const SocketGrant* find_socket_grant(const FilePolicy& files, std::string_view path, bool bind);

@@ -24,11 +24,10 @@ std::optional<Gap> find_gap(Guarantee guarantee, const Policy& policy, const Hos
   const Gap no_supervisor{host.supervision_problem, host.supervision_remedy};
   const Gap no_traps =
       host.can_supervise ? Gap{"--watch none turns file traps off", "use --watch writes"} : no_supervisor;
-  const bool traps_files = host.can_supervise && policy.watch != Watch::none;
+  const bool traps_files = watch_on_host(policy, host) != Watch::none;
   const auto unless = [](bool holds, const Gap& gap) { return holds ? std::nullopt : std::optional(gap); };
   if (host.landlock_abi < kOldestLandlockAbi) return no_landlock;
-  const bool by_name =
-      guarantee == Guarantee::protect || (guarantee == Guarantee::hide && policy.files.supervisor_opens_all);
+  const bool by_name = guarantee == Guarantee::protect || (guarantee == Guarantee::hide && policy.files.hides_by_name);
   if (by_name && !policy.files.case_blind_tree.empty()) {
     return Gap{policy.files.case_blind_tree + " ignores case, so a rule could be dodged by another spelling",
                "move the project to a Linux file system"};
@@ -42,7 +41,7 @@ std::optional<Gap> find_gap(Guarantee guarantee, const Policy& policy, const Hos
     case Guarantee::protect:
       return unless(traps_files || !has_active(policy, false), no_traps);
     case Guarantee::hide:
-      return unless(traps_files || !policy.files.supervisor_opens_all, no_traps);
+      return unless(traps_files || !policy.files.hides_by_name, no_traps);
     case Guarantee::egress:
       return std::nullopt;  // without a supervisor no IP socket can be made
     case Guarantee::sockets:

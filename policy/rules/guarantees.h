@@ -20,6 +20,11 @@ struct HostAbilities {
 
 inline constexpr int kOldestLandlockAbi = 2;
 
+// Nothing is watched without a supervisor.
+inline Watch watch_on_host(const Policy& policy, const HostAbilities& host) {
+  return host.can_supervise ? policy.watch : Watch::none;
+}
+
 enum class Standing : std::uint8_t {
   enforced,
   not_asked,    // the policy itself opens what it would close

@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "supervisor/run_directories.h"
 #include "supervisor/service.h"
+#include "supervisor/tree_locks.h"
 
 namespace cordon {
 namespace {
@@ -45,7 +46,9 @@ class Directories : public Service {
       : directories_(session.policy, session.host),
         tree_locks_(session.host.state_dir(), writable_trees(session.policy)) {}
 
-  void equip(const Requester& /*sandbox*/, SandboxServices& services) override { services.tree_locks = &tree_locks_; }
+  void equip(const Requester& /*sandbox*/, SandboxServices& services) override {
+    services.lock_tree = std::bind_front(&TreeLocks::lock_exclusively, &tree_locks_);
+  }
   void prepare_command(SandboxLaunch& launch, SandboxServices& /*services*/) override {
     launch.keeper.temp_dirs = directories_.temporary();
   }

@@ -24,8 +24,7 @@ class ProxyService : public Service {
   void prepare_command(SandboxLaunch& launch, SandboxServices& services) override {
     if (!client_) return;
     for (const auto& [name, value] : client_->environment()) launch.environment[name] = value;
-    services.proxy = client_.get();
-    services.proxy_port = proxy_->port();
+    services.proxy = proxy_hooks(*client_, proxy_->port());
   }
 
   void stop() override {

@@ -10,7 +10,9 @@ class Rollback : public Service {
       : journal_(RollbackJournal::start(run.host.state_dir(), run.id, run.policy.argv, run.policy.workspace,
                                         run.policy.rollback)) {}
 
-  void equip(const Requester& /*sandbox*/, SandboxServices& services) override { services.journal = journal_.get(); }
+  void equip(const Requester& /*sandbox*/, SandboxServices& services) override {
+    services.journal = journal_hooks(*journal_);
+  }
   void finish(RunOutcome& outcome) override { outcome.rollback_changes = journal_->finish(); }
 
  private:

@@ -32,7 +32,7 @@ class ToolService : public Service {
     BrokerServices services{.events = &session.log, .approver = session.approver};
     services.launch = [&session](const ToolLaunch& launch) {
       const Requester sandbox{.policy = &launch.tool.policy, .depth = launch.caller.depth + 1};
-      return launch_tool(launch, session.run.assessment.abilities, session.equip(sandbox), session.proxy,
+      return launch_tool(launch, session.plans.at(sandbox.policy), session.equip(sandbox), session.proxy,
                          session.process);
     };
     services.on_denial = std::bind_front(&RunLog::summarise, &session.log);

@@ -28,8 +28,8 @@ Fd open_pidfd(pid_t pid, unsigned flags) {
 
 }  // namespace
 
-Call::Call(int listener, const seccomp_notif& notification, std::shared_ptr<TaskHandles> handles)
-    : listener_(listener), notification_(notification), handles_(std::move(handles)) {}
+Call::Call(int listener, const seccomp_notif& notification, std::shared_ptr<TaskHandles> handles, bool may_continue)
+    : listener_(listener), notification_(notification), handles_(std::move(handles)), may_continue_(may_continue) {}
 
 bool Call::is_pending() const {
   return TEMP_FAILURE_RETRY(::ioctl(listener_, SECCOMP_IOCTL_NOTIF_ID_VALID, &notification_.id)) == 0;
@@ -136,7 +136,7 @@ Fd Call::copy_fd(int fd) {
     if (!task.pidfd) {
       task.pidfd = open_pidfd(thread(), kPidfdThread);
       if (!task.pidfd) {
-        // Before Linux 6.9 a pidfd names a whole process, whose threads nearly always share their descriptors.
+        // UNTIL Linux 6.9: a pidfd names a whole process, whose threads nearly always share their descriptors.
         const auto process = proc_field(try_read_file("status", 65536, task.directory.get()).value_or(""), "Tgid");
         if (process) task.pidfd = open_pidfd(static_cast<pid_t>(*process), 0);
         task.shared_pidfd = process && static_cast<pid_t>(*process) != thread();
@@ -164,8 +164,10 @@ void Call::answer(const Reply& reply) const {
                                       .newfd_flags = reply.close_on_exec ? O_CLOEXEC : 0U};
     if (::ioctl(listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &request) >= 0) return;
     response.error = -errno;
-  } else if (reply.kind == Reply::Kind::proceed) {
+  } else if (reply.kind == Reply::Kind::proceed && may_continue_) {
     response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+  } else if (reply.kind == Reply::Kind::proceed) {
+    response.error = -EPERM;
   } else if (reply.value < 0) {
     response.error = static_cast<int>(reply.value);
   } else {

@@ -4,21 +4,19 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "base/subprocess.h"
+#include "child/plan.h"
 #include "policy/rules/approval.h"
-#include "policy/rules/guarantees.h"
-#include "policy/rules/policy.h"
-#include "proxy/proxy.h"
-#include "rollback/journal.h"
 #include "supervisor/traps/call.h"
 #include "supervisor/traps/own_sockets.h"
 #include "supervisor/traps/resolver.h"
-#include "supervisor/traps/tree_locks.h"
 
 namespace cordon {
 
@@ -27,6 +25,25 @@ using FileId = std::pair<dev_t, ino_t>;
 inline FileId file_id(const FileStatus& status) {
   return {status.st_dev, status.st_ino};
 }
+
+// Saves what is about to change. The `before` hooks return 0, or the errno with which the change is refused.
+struct JournalHooks {
+  std::string directory;  // where they write
+  std::function<int(const std::string& path)> before_change;
+  std::function<int(const std::string& from, bool from_tracked, const std::string& to, bool to_tracked, bool exchange)>
+      before_rename;
+  std::function<void(bool succeeded)> after_rename;
+};
+
+struct ProxyHooks {
+  std::uint16_t port = 0;  // on 127.0.0.1
+  std::function<bool(const IpEndpoint& destination)> diverts;
+  // Announces a diverted connection, and returns the port of 127.0.0.1 that it should go to.
+  std::function<std::uint16_t(std::uint16_t source_port, const IpEndpoint& destination)> expect;
+};
+
+// While it lives, no other run can write at or beneath some path.
+using TreeLock = std::shared_ptr<void>;
 
 // What the rest of the supervisor does for one sandbox. The functions are called on confined threads.
 struct SandboxServices {
@@ -37,13 +54,12 @@ struct SandboxServices {
   std::function<std::optional<Verdict>(std::string_view name, const FileStatus&)> vet_program;
   // Both ask about every sandbox of the run.
   Writable anyone_writes;
-  std::function<bool(bool (*holds)(const FilePolicy&, std::string_view), const std::string& path)> for_any_policy;
-  const TreeLocks* tree_locks = nullptr;
+  std::function<bool(bool (Plan::*holds)(std::string_view) const, const std::string& path)> for_any_plan;
+  std::function<TreeLock(const std::string& path)> lock_tree;  // null if another run can write there
   Approver approver;  // set if the sandbox may ask for paths outside its grants
   std::function<bool(const Denial&)> worth_asking;
-  RollbackJournal* journal = nullptr;
-  ProxyClient* proxy = nullptr;
-  std::uint16_t proxy_port = 0;
+  std::optional<JournalHooks> journal;
+  std::optional<ProxyHooks> proxy;
 };
 
 // Thrown by a handler: the policy refuses the call, unless a person approves it.
@@ -55,8 +71,7 @@ struct Refusal {
 
 // The state that one sandbox's handlers share. They run one at a time.
 struct TrapContext {
-  const Policy& policy;
-  HostAbilities host;
+  const Plan& plan;
   SandboxServices services;
   pid_t keeper = 0;
   bool private_cwd = false;  // the trap thread has a directory and a umask of its own
@@ -70,6 +85,10 @@ struct TrapContext {
   std::map<rlim_t, std::vector<std::shared_ptr<Fd>>> nested_rulesets;
   rlim_t rulesets_entered = 0;
 
+  // The handlers' only way to the file rules. Keep no reference into them beyond one call.
+  const FilePolicy& files() const { return plan.files(); }
+  const NetworkPolicy& network() const { return plan.policy().network; }
+
   Resolved resolve(Call& call, int directory, int path_argument, LastLink last) const {
     return cordon::resolve(call, keeper, directory, call.string(path_argument), last);
   }
@@ -79,25 +98,5 @@ struct TrapContext {
 std::mutex& handler_mutex();
 
 using Handler = Reply (*)(TrapContext&, Call&);
-
-struct TrapEntry {
-  int syscall;  // negative if this architecture lacks it
-  Handler handler;
-  // For ioctl and fcntl, the request that this entry serves.
-  std::optional<unsigned> request;
-};
-using TrapEntries = std::vector<TrapEntry>;
-
-// Each family of handlers lists the calls that it answers.
-TrapEntries open_traps();
-TrapEntries name_traps();
-TrapEntries metadata_traps();
-TrapEntries socket_traps();
-TrapEntries signal_traps();
-TrapEntries process_traps();
-
-// Gives the call the fences that its caller entered by itself.
-void find_nested_rulesets(const TrapContext& context, Call& call);
-void remove_ipc_objects(TrapContext& context);
 
 }  // namespace cordon

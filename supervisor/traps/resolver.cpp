@@ -26,8 +26,8 @@ Fd open_directory(int from, const std::string& path) {
 // link beneath it, for the supervisor's own.
 class Walk {
  public:
-  Walk(Call& call, pid_t keeper, std::uint64_t restrictions)
-      : call_(call), keeper_(keeper), restrictions_(restrictions) {}
+  Walk(Caller& caller, pid_t keeper, std::uint64_t restrictions)
+      : caller_(caller), keeper_(keeper), restrictions_(restrictions) {}
 
   Resolved run(int directory, const std::string& path, LastLink last) {
     int error = path.empty() ? ENOENT : start(directory, path);
@@ -51,7 +51,7 @@ class Walk {
   int start(int directory, const std::string& path) {
     push(path);
     if (path.starts_with('/') && !restricted(RESOLVE_IN_ROOT)) return jump_to_root();
-    const auto base = call_.proc_link(directory);
+    const auto base = caller_.proc_link(directory);
     if (!base) return errno == ENOENT ? EBADF : errno;
     if (!base->starts_with('/')) return ENOTDIR;
     here_ = *base;
@@ -73,7 +73,7 @@ class Walk {
     if (directory_) return 0;
     if (!here_.ends_with(kDeleted)) directory_ = open_directory(AT_FDCWD, here_);
     if (directory_ || !base_fd_) return directory_ ? 0 : errno;
-    directory_ = call_.open_proc(proc_name_of(*base_fd_), O_PATH | O_DIRECTORY);
+    directory_ = caller_.open_proc(proc_name_of(*base_fd_), O_PATH | O_DIRECTORY);
     if (!directory_) return errno;
     // The descriptor may have been swapped since its name was read.
     return path_of(directory_.get()) == here_ ? 0 : EAGAIN;
@@ -157,7 +157,7 @@ class Walk {
       result_.through_proc = true;
       if (here_ != "/proc" && parse_unsigned(split(here_, '/')[1])) return follow_magic_link(name);
       if (here_ == "/proc" && (name == "self" || name == "thread-self")) {
-        push(std::to_string(call_.process()) + (name == "self" ? "" : "/task/" + std::to_string(call_.thread())));
+        push(std::to_string(caller_.process()) + (name == "self" ? "" : "/task/" + std::to_string(caller_.thread())));
         return 0;
       }
     }
@@ -181,7 +181,7 @@ class Walk {
     if (restricted(RESOLVE_NO_MAGICLINKS)) return ELOOP;
     if (restricted(RESOLVE_BENEATH | RESOLVE_IN_ROOT | RESOLVE_NO_XDEV)) return EXDEV;
     const auto owner = static_cast<pid_t>(*parse_unsigned(split(here_, '/')[1]));
-    if (owner != call_.process() && !descends_from(owner, keeper_)) return EACCES;
+    if (owner != caller_.process() && !descends_from(owner, keeper_)) return EACCES;
     Fd object = open_at(directory_.get(), name, O_PATH | (pending_.empty() && !trailing_slash_ ? 0 : O_DIRECTORY));
     if (!object) return errno;
     if (pending_.empty()) {
@@ -198,7 +198,7 @@ class Walk {
     return 0;
   }
 
-  Call& call_;
+  Caller& caller_;
   pid_t keeper_;
   std::uint64_t restrictions_;
   std::string root_ = "/";
@@ -218,19 +218,19 @@ Fd Resolved::open_handle() const {
   return checked(object ? duplicate(object.get()) : open_at(parent.get(), name, O_PATH | O_NOFOLLOW));
 }
 
-Resolved resolve(Call& call, pid_t keeper, int directory, const std::string& path, LastLink last,
+Resolved resolve(Caller& caller, pid_t keeper, int directory, const std::string& path, LastLink last,
                  std::uint64_t restrictions) {
-  return Walk(call, keeper, restrictions).run(directory, path, last);
+  return Walk(caller, keeper, restrictions).run(directory, path, last);
 }
 
-std::string spell_from_root(Call& call, int directory, const std::string& path) {
+std::string spell_from_root(Caller& caller, int directory, const std::string& path) {
   if (path.empty() || path.starts_with('/')) return path;
-  const std::string base = call.proc_link(directory).value_or("");
+  const std::string base = caller.proc_link(directory).value_or("");
   return base.starts_with('/') && !base.ends_with(kDeleted) ? join_path(base, path) : "";
 }
 
-Resolved resolve_descriptor(Call& call, int fd) {
-  Fd object = call.open_proc(proc_name_of(fd), O_PATH);
+Resolved resolve_descriptor(Caller& caller, int fd) {
+  Fd object = caller.open_proc(proc_name_of(fd), O_PATH);
   if (!object) return {.error = errno == ENOENT ? EBADF : errno};
   return resolve_object(std::move(object));
 }

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/file.h"
-#include "supervisor/traps/call.h"
+#include "supervisor/traps/caller.h"
 
 namespace cordon {
 
@@ -37,14 +37,14 @@ enum class LastLink : std::uint8_t {
 };
 
 // `keeper` tells whose entries in procfs may be followed. `restrictions` are openat2's RESOLVE_ flags.
-Resolved resolve(Call& call, pid_t keeper, int directory, const std::string& path, LastLink last,
+Resolved resolve(Caller& caller, pid_t keeper, int directory, const std::string& path, LastLink last,
                  std::uint64_t restrictions = 0);
 
 // `path` from the root, as the caller has spelled it. Empty if that is not simply told.
-std::string spell_from_root(Call& call, int directory, const std::string& path);
+std::string spell_from_root(Caller& caller, int directory, const std::string& path);
 
 // What a descriptor of the caller's, or AT_FDCWD, refers to.
-Resolved resolve_descriptor(Call& call, int fd);
+Resolved resolve_descriptor(Caller& caller, int fd);
 // The same for one that the supervisor holds.
 Resolved resolve_object(Fd object);
 

@@ -1,14 +1,12 @@
 #include "supervisor/traps/server.h"
 
 #include <poll.h>
-#include <seccomp.h>
 
 #include <chrono>
 #include <future>
 
 #include "base/process_table.h"
 #include "child/kernel_abi.h"
-#include "supervisor/traps/files/plain_read.h"
 
 namespace cordon {
 namespace {
@@ -36,17 +34,15 @@ std::mutex& handler_mutex() {
   return mutex;
 }
 
-Handler find_handler(const seccomp_data& call) {
-  static const auto table = [] {
-    std::unordered_multimap<int, TrapEntry> entries;
-    for (const auto family : {open_traps, name_traps, metadata_traps, socket_traps, signal_traps, process_traps}) {
-      for (const TrapEntry& entry : family()) entries.emplace(entry.syscall, entry);
-    }
-    return entries;
-  }();
-  for (auto [entry, end] = table.equal_range(call.nr); entry != end; ++entry) {
-    const std::optional<unsigned>& request = entry->second.request;
-    if (!request || *request == static_cast<unsigned>(call.args[1])) return entry->second.handler;
+TrapIndex::TrapIndex(const TrapPlan& plan) {
+  for (SyscallRule& rule : syscall_rules(plan)) {
+    if (const int number = rule.number; rule.traps()) rules_.emplace(number, std::move(rule));
+  }
+}
+
+const SyscallRule* TrapIndex::find(const seccomp_data& call) const {
+  for (auto [entry, end] = rules_.equal_range(call.nr); entry != end; ++entry) {
+    if (entry->second.arguments.match(call)) return &entry->second;
   }
   return nullptr;
 }
@@ -84,14 +80,20 @@ bool TrapServer::serve_one(Receiver& receiver) {
   if (receiver.handles.size() >= kMostRememberedThreads && !receiver.handles.contains(thread)) receiver.handles.clear();
   std::shared_ptr<TaskHandles>& known = receiver.handles[thread];
   if (!known) known = std::make_shared<TaskHandles>();
-  Call call(listener_.get(), notification, known);
-  const bool plain_read = is_plain_read(context_, call);
+  const SyscallRule* rule = index_.find(notification.data);
+  Call call(listener_.get(), notification, known,
+            rule != nullptr && rule->may_continue(context_.plan, notification.data));
+  const bool plain_read = call.may_continue() && handlers_.is_plain_read(context_, call);
   if (receiver.tuner) receiver.tuner->note(thread, plain_read, AffinityTuner::Clock::now());
-  plain_read ? call.answer(Reply::proceed()) : dispatch(receiver, call);
+  if (plain_read || rule == nullptr) {
+    call.answer(plain_read ? Reply::proceed() : Reply::fail(ENOSYS));
+  } else {
+    dispatch(receiver, call, handlers_.by_row.at(rule->handler));
+  }
   return true;
 }
 
-// False before Linux 6.6.
+// UNTIL Linux 6.6: this fails.
 bool TrapServer::wake_on_same_cpu(bool wanted) const {
   return ::ioctl(listener_.get(), abi::kNotifySetFlags, wanted ? abi::kNotifySyncWakeUp : 0) == 0;
 }
@@ -127,7 +129,7 @@ void TrapServer::assist() {
 std::optional<Reply> TrapServer::attempt(Call& call, Handler handler, std::optional<Refusal>& refusal) {
   const std::lock_guard lock(handler_mutex());
   try {
-    find_nested_rulesets(context_, call);
+    handlers_.before_each(context_, call);
     return handler(context_, call);
   } catch (const CallError& failure) {
     return Reply::fail(failure.error);
@@ -182,11 +184,10 @@ void TrapServer::leave_waiting(Receiver& receiver, Call& call, bool interruptibl
   waiting_.start(std::move(call), interruptible, std::move(work));
 }
 
-void TrapServer::dispatch(Receiver& receiver, Call& call) {
+void TrapServer::dispatch(Receiver& receiver, Call& call, Handler handler) {
   const std::lock_guard turn(turn_);
-  const Handler handler = find_handler(call.data());
   std::optional<Refusal> refusal;
-  std::optional<Reply> reply = handler != nullptr ? attempt(call, handler, refusal) : Reply::fail(ENOSYS);
+  std::optional<Reply> reply = attempt(call, handler, refusal);
   if (!reply && may_ask(*refusal)) {
     return leave_waiting(receiver, call, false,
                          [this, handler, first = *refusal](Call& waiting, const std::atomic<bool>& given_up) {

@@ -4,7 +4,9 @@
 #include <condition_variable>
 #include <thread>
 #include <unordered_map>
+#include <vector>
 
+#include "child/syscalls.h"
 #include "supervisor/traps/affinity_tuner.h"
 #include "supervisor/traps/context.h"
 #include "supervisor/traps/cpu_tie.h"
@@ -12,8 +14,22 @@
 
 namespace cordon {
 
-// Null if no handler answers this call.
-Handler find_handler(const seccomp_data& call);
+struct TrapHandlers {
+  std::vector<Handler> by_row;  // one for each TRAP row of child/syscalls.def
+  // True if the call can be continued with no lock and no handler.
+  bool (*is_plain_read)(const TrapContext&, Call&);
+  void (*before_each)(const TrapContext&, Call&);
+};
+
+// Finds the row that trapped a call.
+class TrapIndex {
+ public:
+  explicit TrapIndex(const TrapPlan& plan);
+  const SyscallRule* find(const seccomp_data& call) const;
+
+ private:
+  std::unordered_multimap<int, SyscallRule> rules_;
+};
 
 // Receives one sandbox's trapped calls and answers them.
 //
@@ -21,7 +37,8 @@ Handler find_handler(const seccomp_data& call);
 // that trap constantly onto one core. While they crowd it, that is switched off and a second thread receives too.
 class TrapServer {
  public:
-  TrapServer(TrapContext& context, Fd listener) : context_(context), listener_(std::move(listener)) {}
+  TrapServer(TrapContext& context, TrapHandlers handlers, Fd listener)
+      : context_(context), handlers_(std::move(handlers)), index_(context.plan), listener_(std::move(listener)) {}
   TrapServer(const TrapServer&) = delete;
   TrapServer& operator=(const TrapServer&) = delete;
   ~TrapServer();
@@ -43,7 +60,7 @@ class TrapServer {
   void set_crowded(bool crowded);
   void assist();
 
-  void dispatch(Receiver& receiver, Call& call);
+  void dispatch(Receiver& receiver, Call& call, Handler handler);
   void leave_waiting(Receiver& receiver, Call& call, bool interruptible, WaitingCalls::Work work);
   // Empty, with `refusal` set, if the policy refused.
   std::optional<Reply> attempt(Call& call, Handler handler, std::optional<Refusal>& refusal);
@@ -52,6 +69,8 @@ class TrapServer {
   Reply ask_and_retry(Call& call, Handler handler, Refusal refusal, const std::atomic<bool>& given_up);
 
   TrapContext& context_;
+  const TrapHandlers handlers_;
+  const TrapIndex index_;
   Fd listener_;
   bool same_cpu_ = false;
   // Held until a call is answered and our copy of any descriptor is closed, which the next call may depend on.

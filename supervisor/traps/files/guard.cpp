@@ -50,31 +50,30 @@ std::map<FileId, const Restriction*> find_linked_restricted(const FilePolicy& fi
 // A restriction that reaches the file by another name: a symlink that a glob matches, or a hard link.
 const Restriction* find_by_other_name(TrapContext& context, const Resolved& target, const Grant& grant,
                                       bool hiding_only) {
-  const FilePolicy& files = context.policy.files;
+  const FilePolicy& files = context.files();
   if (const Restriction* rule = find_matched_link(files, target.links, hiding_only)) return rule;
-  if (!target.is(S_IFREG) || target.status->st_nlink < 2 || (hiding_only && !files.supervisor_opens_all))
-    return nullptr;
+  if (!target.is(S_IFREG) || target.status->st_nlink < 2 || (hiding_only && !files.hides_by_name)) return nullptr;
   // The search may walk the project, and every program reads some linked file of the system as it starts.
   if (hiding_only && find_restriction(files.restrictions, grant.path, Reach::passing, true) == nullptr) return nullptr;
-  if (hiding_only && !includes(grant.access, Access::write) && grant.split) return nullptr;
+  if (hiding_only && !includes(grant.access, Access::write) && context.plan.is_split(grant)) return nullptr;
   note_linked_restricted(context);
   const auto found = context.linked_restricted->find(file_id(*target.status));
   return found != context.linked_restricted->end() && (found->second->hides || !hiding_only) ? found->second : nullptr;
 }
 
-bool was_approved(const Call& call, const std::string& path, Access access) {
-  return std::ranges::any_of(call.approved,
+bool was_approved(const Caller& caller, const std::string& path, Access access) {
+  return std::ranges::any_of(caller.approved,
                              [&](auto& entry) { return entry.first == path && includes(entry.second, access); });
 }
 
-const Grant* settle(const TrapContext& context, const Call& call, const Operation& operation, const Resolved& target,
-                    Access access, const FileDecision& decision, bool changes_name) {
+const Grant* settle(const TrapContext& context, const Caller& caller, const Operation& operation,
+                    const Resolved& target, Access access, const FileDecision& decision, bool changes_name) {
   if (decision.allowed()) return decision.grant;
-  if (decision.restriction == nullptr && was_approved(call, target.path, access)) return nullptr;
+  if (decision.restriction == nullptr && was_approved(caller, target.path, access)) return nullptr;
   // A grant on one file lets it be created and saved, but a directory or a symlink needs the directory above.
   const bool needs_parent = changes_name && operation != Operation::create;
   const std::string_view fix_path = needs_parent ? parent_path(target.path) : target.path;
-  Verdict verdict = explain_file(context.policy.files, decision, access, fix_path, needs_parent || target.is(S_IFDIR));
+  Verdict verdict = explain_file(context.files(), decision, access, fix_path, needs_parent || target.is(S_IFDIR));
   if (is_within(target.path, "/proc") || is_within(target.path, "/dev/pts")) {
     verdict.fix = {};
     verdict.approvable = false;
@@ -84,43 +83,44 @@ const Grant* settle(const TrapContext& context, const Call& call, const Operatio
 
 }  // namespace
 
-const Grant* require_access(TrapContext& context, const Call& call, const Operation& operation, const Resolved& target,
-                            Access access) {
-  FileDecision decision = decide_file(context.policy.files, target.path, access);
+const Grant* require_access(TrapContext& context, const Caller& caller, const Operation& operation,
+                            const Resolved& target, Access access) {
+  FileDecision decision = decide_file(context.files(), target.path, access);
   if (decision.allowed())
     decision.restriction = find_by_other_name(context, target, *decision.grant, access == Access::read);
-  return settle(context, call, operation, target, access, decision, false);
+  return settle(context, caller, operation, target, access, decision, false);
 }
 
-const Grant* require_name(TrapContext& context, const Call& call, const Operation& operation, const Resolved& target) {
-  return settle(context, call, operation, target, Access::write, decide_name(context.policy.files, target.path), true);
+const Grant* require_name(TrapContext& context, const Caller& caller, const Operation& operation,
+                          const Resolved& target) {
+  return settle(context, caller, operation, target, Access::write, decide_name(context.files(), target.path), true);
 }
 
-std::optional<PlainName> find_plain_name(const TrapContext& context, Call& call, int directory,
+std::optional<PlainName> find_plain_name(const TrapContext& context, Caller& caller, int directory,
                                          const std::string& path) {
   // What dots and slashes mean depends on what is there.
   const std::string_view name = base_name(path);
-  if (name.empty() || name == "." || contains(path, "..") || context.services.journal != nullptr) return std::nullopt;
-  const std::string spelled = spell_from_root(call, directory, path);
+  if (name.empty() || name == "." || contains(path, "..") || context.services.journal.has_value()) return std::nullopt;
+  const std::string spelled = spell_from_root(caller, directory, path);
   if (spelled.empty()) return std::nullopt;
   std::string normal = lexical_path(spelled);
-  const FileDecision decision = decide_name(context.policy.files, normal);
+  const FileDecision decision = decide_name(context.files(), normal);
   if (!decision.allowed() || decision.grant->kind != GrantKind::tree) return std::nullopt;
   return PlainName{decision.grant, std::move(normal)};
 }
 
 void refuse_by(const TrapContext& context, const Operation& operation, const std::string& path,
                const Restriction& restriction) {
-  const FileDecision decision{decide_file(context.policy.files, path, Access::write).grant, &restriction};
-  throw Refusal{{operation, path, explain_file(context.policy.files, decision, Access::write, path, false)}};
+  const FileDecision decision{decide_file(context.files(), path, Access::write).grant, &restriction};
+  throw Refusal{{operation, path, explain_file(context.files(), decision, Access::write, path, false)}};
 }
 
 void note_linked_restricted(TrapContext& context) {
-  if (!context.linked_restricted) context.linked_restricted = find_linked_restricted(context.policy.files);
+  if (!context.linked_restricted) context.linked_restricted = find_linked_restricted(context.files());
 }
 
 void require_no_socket_smuggled(const TrapContext& context, const Resolved& source, const std::string& destination) {
-  const FilePolicy& files = context.policy.files;
+  const FilePolicy& files = context.files();
   const auto overlaps = [&](const SocketGrant& grant) {
     return is_within(grant.path, destination) || is_within(destination, grant.path);
   };
@@ -137,36 +137,35 @@ void require_no_socket_smuggled(const TrapContext& context, const Resolved& sour
 }
 
 void require_symlink_harmless(const TrapContext& context, const std::string& path) {
-  for (const auto* rules : {&context.policy.files.restrictions, &context.policy.files.inactive}) {
+  for (const auto* rules : {&context.files().restrictions, &context.files().inactive}) {
     if (const Restriction* rule = find_restriction(*rules, path, Reach::ancestor))
       refuse_by(context, Operation::symlink, path, *rule);
   }
 }
 
-std::unique_ptr<TreeLocks::Exclusive> hold_still(const TrapContext& context, Call& call, const Resolved& source,
-                                                 const std::string& destination, bool exchange) {
-  const FilePolicy& files = context.policy.files;
-  if (context.host.landlock_abi < kOldestLandlockAbi || !moves_nearer_restriction(files, source.path, destination))
-    return nullptr;
+TreeLock hold_still(const TrapContext& context, Caller& caller, const Resolved& source, const std::string& destination,
+                    bool exchange) {
+  const FilePolicy& files = context.files();
+  if (!context.plan.has_landlock() || !moves_nearer_restriction(files, source.path, destination)) return nullptr;
   if (!source.is(S_IFDIR) && !exchange) {
-    call.nested_rulesets.push_back(std::make_shared<Fd>(ruleset_moving_no_directory(!source.is(S_IFLNK))));
+    caller.nested_rulesets.push_back(std::make_shared<Fd>(ruleset_moving_no_directory(!source.is(S_IFLNK))));
     return nullptr;
   }
   // Where the kernel makes files, an open that was answered long ago may only now be making one.
   const Grant* grant = decide_name(files, source.path).grant;
   if (grant == nullptr || grant->kind != GrantKind::tree ||
-      context.services.for_any_policy(lies_in_unguarded_grant, source.path))
+      context.services.for_any_plan(&Plan::lies_in_unguarded_grant, source.path))
     throw CallError{EXDEV};
-  auto exclusive = context.services.tree_locks->lock_exclusively(source.path);
+  auto exclusive = context.services.lock_tree(source.path);
   if (!exclusive) throw CallError{EXDEV};
   return exclusive;
 }
 
 void require_movable(const TrapContext& context, const Resolved& source, const std::string& destination) {
-  const FilePolicy& files = context.policy.files;
+  const FilePolicy& files = context.files();
   if (source.is(S_IFLNK)) require_symlink_harmless(context, destination);
   if (!source.is(S_IFDIR)) return;
-  if (context.services.for_any_policy(holds_unguarded_grant, source.path)) {
+  if (context.services.for_any_plan(&Plan::holds_unguarded_grant, source.path)) {
     throw Refusal{{Operation::rename,
                    source.path,
                    {.rule = Rule::granted_root, .reason = "it holds a granted path, whose rights would move with it"}}};
@@ -192,13 +191,8 @@ void require_movable(const TrapContext& context, const Resolved& source, const s
   if (!scan(source.open_handle().get(), "", check)) refuse_by(context, Operation::rename, source.path, near.front());
 }
 
-// Landlock's rule for a single file or a split tree's pieces stays with the inodes of the start.
-bool landlock_reads(const Grant* grant) {
-  return grant != nullptr && grant->kind != GrantKind::file && !grant->split;
-}
-
 bool is_under_rollback(const TrapContext& context, const Grant* grant) {
-  return context.services.journal != nullptr &&
+  return context.services.journal.has_value() &&
          (grant == nullptr || grant->kind == GrantKind::tree || grant->kind == GrantKind::file);
 }
 
@@ -218,10 +212,10 @@ void note_change(TrapContext& context, const Grant* grant, const Operation& oper
   }
 }
 
-mode_t creation_mode(const TrapContext& context, Call& call, mode_t mode) {
+mode_t creation_mode(const TrapContext& context, Caller& caller, mode_t mode) {
   // The kernel's own handling is better where it can be had: a default ACL overrides the umask.
-  if (!context.private_cwd) return mode & ~call.umask();
-  ::umask(call.umask());
+  if (!context.private_cwd) return mode & ~caller.umask();
+  ::umask(caller.umask());
   return mode;
 }
 
@@ -229,14 +223,6 @@ bool is_anonymous(const Resolved& target) {
   if (!target.object) return false;
   if (!target.path.starts_with('/')) return target.is(S_IFIFO) || target.is(S_IFSOCK);
   return target.status->st_nlink == 0 && target.path.starts_with("/memfd:");
-}
-
-bool is_own_terminal(const TrapContext& context, const Resolved& target) {
-  if (!target.is(S_IFCHR)) return false;
-  const auto found = context.terminals.find(target.path);
-  // Once the master is closed the number may go to another program, and the node held here loses its link.
-  const auto held = found == context.terminals.end() ? std::nullopt : status_of(found->second.get());
-  return held && held->st_nlink > 0 && same_file(*held, *target.status);
 }
 
 }  // namespace cordon

@@ -9,25 +9,25 @@
 namespace cordon {
 
 // Reading or writing what the name refers to.
-const Grant* require_access(TrapContext& context, const Call& call, const Operation& operation, const Resolved& target,
-                            Access access);
+const Grant* require_access(TrapContext& context, const Caller& caller, const Operation& operation,
+                            const Resolved& target, Access access);
 
 // Creating, removing or replacing the name.
-const Grant* require_name(TrapContext& context, const Call& call, const Operation& operation, const Resolved& target);
+const Grant* require_name(TrapContext& context, const Caller& caller, const Operation& operation,
+                          const Resolved& target);
 
 // A name that may be made or removed with nothing else to check or save first, provided that the call refuses symlinks.
 struct PlainName {
   const Grant* grant;
   std::string path;
 };
-std::optional<PlainName> find_plain_name(const TrapContext& context, Call& call, int directory,
+std::optional<PlainName> find_plain_name(const TrapContext& context, Caller& caller, int directory,
                                          const std::string& path);
 
 // A move is judged by what its source is and holds. Call this first, and keep the result until the move is made: where
 // it matters, the source then cannot change meanwhile. Throws EXDEV if it could, so that the caller copies instead.
-[[nodiscard]] std::unique_ptr<TreeLocks::Exclusive> hold_still(const TrapContext& context, Call& call,
-                                                               const Resolved& source, const std::string& destination,
-                                                               bool exchange);
+[[nodiscard]] TreeLock hold_still(const TrapContext& context, Caller& caller, const Resolved& source,
+                                  const std::string& destination, bool exchange);
 
 // Refuses if putting `source` at `destination` would move a restricted path, or bring something into one's place.
 void require_movable(const TrapContext& context, const Resolved& source, const std::string& destination);
@@ -44,9 +44,6 @@ void require_symlink_harmless(const TrapContext& context, const std::string& pat
 [[noreturn]] void refuse_by(const TrapContext& context, const Operation& operation, const std::string& path,
                             const Restriction& restriction);
 
-// Whether Landlock gives what this grant lets be read. Null is an approval.
-bool landlock_reads(const Grant* grant);
-
 bool is_under_rollback(const TrapContext& context, const Grant* grant);
 
 // Saves the path's present state if the run is under rollback. Throws CallError if that fails.
@@ -54,10 +51,9 @@ void prepare_change(TrapContext& context, const Grant* grant, const std::string&
 void note_change(TrapContext& context, const Grant* grant, const Operation& operation, const std::string& path);
 
 // Makes the caller's umask apply to the next creation, and returns the mode to pass.
-mode_t creation_mode(const TrapContext& context, Call& call, mode_t mode);
+mode_t creation_mode(const TrapContext& context, Caller& caller, mode_t mode);
 
 // True for a pipe, a socket or a memfd, which have no place in the file system.
 bool is_anonymous(const Resolved& target);
-bool is_own_terminal(const TrapContext& context, const Resolved& target);
 
 }  // namespace cordon

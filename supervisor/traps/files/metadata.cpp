@@ -2,7 +2,6 @@
 // kernel: each is made on a descriptor that the supervisor has checked.
 #include <linux/fs.h>
 #include <linux/limits.h>
-#include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/time.h>
 #include <sys/xattr.h>
@@ -11,8 +10,9 @@
 #include <array>
 
 #include "base/path.h"
-#include "child/kernel_abi.h"
 #include "supervisor/traps/files/guard.h"
+#include "supervisor/traps/files/open.h"
+#include "supervisor/traps/handlers.h"
 
 namespace cordon {
 namespace {
@@ -31,7 +31,7 @@ Resolved by_link(TrapContext& context, Call& call) {
 Resolved by_fd(TrapContext& context, Call& call) {
   const int fd = call.integer(0);
   if (fd < 0) return {.error = EBADF};
-  if (!context.host.can_copy_fds) {
+  if (!context.plan.can_copy_fds()) {
     if ((call.fd_field(fd, "flags", 8).value_or(0) & O_PATH) != 0) return {.error = EBADF};
     return resolve_descriptor(call, fd);
   }
@@ -42,7 +42,7 @@ Resolved by_fd(TrapContext& context, Call& call) {
 
 // `kFlags` is the argument that holds AT_ flags, if any does.
 template <int kFlags>
-Resolved by_directory(TrapContext& context, Call& call) {
+Resolved by_at(TrapContext& context, Call& call) {
   const int flags = kFlags < 0 ? 0 : call.integer(kFlags);
   if ((flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)) != 0) return {.error = EINVAL};
   const std::string path = call.string(1);
@@ -53,8 +53,8 @@ Resolved by_directory(TrapContext& context, Call& call) {
 
 // The time calls take a null path to mean the descriptor itself.
 template <int kFlags>
-Resolved by_directory_or_fd(TrapContext& context, Call& call) {
-  if (call.argument(1) != 0 || call.integer(0) == AT_FDCWD) return by_directory<kFlags>(context, call);
+Resolved by_at_or_fd(TrapContext& context, Call& call) {
+  if (call.argument(1) != 0 || call.integer(0) == AT_FDCWD) return by_at<kFlags>(context, call);
   return kFlags >= 0 && call.integer(kFlags) != 0 ? Resolved{.error = EINVAL} : by_fd(context, call);
 }
 
@@ -65,7 +65,7 @@ Reply change(TrapContext& context, Call& call, const Operation& operation, Resol
   if (target.has_trailing_slash() && !target.is(S_IFDIR)) return Reply::fail(ENOTDIR);
   // A server sets the mode of the socket that it has bound, which may be all that it was granted there.
   const bool own_socket = target.is(S_IFSOCK) && context.sockets.has_path(*target.status) &&
-                          decide_file(context.policy.files, target.path, Access::write).grant == nullptr;
+                          decide_file(context.files(), target.path, Access::write).grant == nullptr;
   const bool checked_by_name = !is_anonymous(target) && !is_own_terminal(context, target) && !own_socket;
   const Grant* grant = checked_by_name ? require_access(context, call, operation, target, Access::write) : nullptr;
   if (grant != nullptr && grant->kind == GrantKind::device) {
@@ -152,36 +152,34 @@ Reply change_flags(TrapContext& context, Call& call) {
   Resolved target = by_fd(context, call);
   if (target.status && !target.is(S_IFREG) && !target.is(S_IFDIR)) return Reply::fail(ENOTTY);
   return change(context, call, Operation::set_flags, std::move(target), [&](int fd) {
-    const Fd reopened = context.host.can_copy_fds ? Fd() : checked(open_path(own_fd_path(fd), O_RDONLY | O_NONBLOCK));
+    const Fd reopened = context.plan.can_copy_fds() ? Fd() : checked(open_path(own_fd_path(fd), O_RDONLY | O_NONBLOCK));
     return ::ioctl(reopened ? reopened.get() : fd, kRequest, &value);
   });
 }
 
 }  // namespace
 
-TrapEntries metadata_traps() {
-  return {
-      {SCMP_SYS(chmod), change_mode<by_path, 1>},
-      {SCMP_SYS(fchmod), change_mode<by_fd, 1>},
-      {SCMP_SYS(fchmodat), change_mode<by_directory<-1>, 2>},
-      {abi::kFchmodat2, change_mode<by_directory<3>, 2>},
-      {SCMP_SYS(chown), change_owner<by_path, 1>},
-      {SCMP_SYS(lchown), change_owner<by_link, 1>},
-      {SCMP_SYS(fchown), change_owner<by_fd, 1>},
-      {SCMP_SYS(fchownat), change_owner<by_directory<4>, 2>},
-      {SCMP_SYS(utime), change_times<by_path, 1, from_utimbuf>},
-      {SCMP_SYS(utimes), change_times<by_path, 1, from_timevals>},
-      {SCMP_SYS(futimesat), change_times<by_directory_or_fd<-1>, 2, from_timevals>},
-      {SCMP_SYS(utimensat), change_times<by_directory_or_fd<3>, 2, from_timespecs>},
-      {SCMP_SYS(setxattr), set_attribute<by_path>},
-      {SCMP_SYS(lsetxattr), set_attribute<by_link>},
-      {SCMP_SYS(fsetxattr), set_attribute<by_fd>},
-      {SCMP_SYS(removexattr), remove_attribute<by_path>},
-      {SCMP_SYS(lremovexattr), remove_attribute<by_link>},
-      {SCMP_SYS(fremovexattr), remove_attribute<by_fd>},
-      {SCMP_SYS(ioctl), change_flags<FS_IOC_SETFLAGS, int>, FS_IOC_SETFLAGS},
-      {SCMP_SYS(ioctl), change_flags<FS_IOC_FSSETXATTR, fsxattr>, FS_IOC_FSSETXATTR},
-  };
-}
+// clang-format off
+Reply trap_chmod(TrapContext& t, Call& c) { return change_mode<by_path, 1>(t, c); }
+Reply trap_fchmod(TrapContext& t, Call& c) { return change_mode<by_fd, 1>(t, c); }
+Reply trap_fchmodat(TrapContext& t, Call& c) { return change_mode<by_at<-1>, 2>(t, c); }
+Reply trap_fchmodat2(TrapContext& t, Call& c) { return change_mode<by_at<3>, 2>(t, c); }
+Reply trap_chown(TrapContext& t, Call& c) { return change_owner<by_path, 1>(t, c); }
+Reply trap_lchown(TrapContext& t, Call& c) { return change_owner<by_link, 1>(t, c); }
+Reply trap_fchown(TrapContext& t, Call& c) { return change_owner<by_fd, 1>(t, c); }
+Reply trap_fchownat(TrapContext& t, Call& c) { return change_owner<by_at<4>, 2>(t, c); }
+Reply trap_utime(TrapContext& t, Call& c) { return change_times<by_path, 1, from_utimbuf>(t, c); }
+Reply trap_utimes(TrapContext& t, Call& c) { return change_times<by_path, 1, from_timevals>(t, c); }
+Reply trap_futimesat(TrapContext& t, Call& c) { return change_times<by_at_or_fd<-1>, 2, from_timevals>(t, c); }
+Reply trap_utimensat(TrapContext& t, Call& c) { return change_times<by_at_or_fd<3>, 2, from_timespecs>(t, c); }
+Reply trap_setxattr(TrapContext& t, Call& c) { return set_attribute<by_path>(t, c); }
+Reply trap_lsetxattr(TrapContext& t, Call& c) { return set_attribute<by_link>(t, c); }
+Reply trap_fsetxattr(TrapContext& t, Call& c) { return set_attribute<by_fd>(t, c); }
+Reply trap_removexattr(TrapContext& t, Call& c) { return remove_attribute<by_path>(t, c); }
+Reply trap_lremovexattr(TrapContext& t, Call& c) { return remove_attribute<by_link>(t, c); }
+Reply trap_fremovexattr(TrapContext& t, Call& c) { return remove_attribute<by_fd>(t, c); }
+Reply trap_set_flags(TrapContext& t, Call& c) { return change_flags<FS_IOC_SETFLAGS, int>(t, c); }
+Reply trap_set_fsxattr(TrapContext& t, Call& c) { return change_flags<FS_IOC_FSSETXATTR, fsxattr>(t, c); }
+// clang-format on
 
 }  // namespace cordon

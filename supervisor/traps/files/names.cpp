@@ -1,12 +1,11 @@
 // The calls that make, remove and rename names. The supervisor makes every one itself, one at a time, so that no
 // directory can move between a check and the act.
-#include <seccomp.h>
-
 #include <cstdio>
 
 #include "base/path.h"
-#include "supervisor/traps/files/git_config_save.h"
+#include "supervisor/traps/files/git.h"
 #include "supervisor/traps/files/guard.h"
+#include "supervisor/traps/handlers.h"
 
 namespace cordon {
 namespace {
@@ -111,21 +110,17 @@ Reply remove_name(TrapContext& context, Call& call, PathArgument where, int flag
   if (target.ends_in_dots())
     return Reply::fail(flags == 0 ? EISDIR : target.spelled_name.starts_with("..") ? ENOTEMPTY : EINVAL);
   if (!target.status) return Reply::fail(ENOENT);
-  if (target.is(S_IFSOCK) && find_socket_grant(context.policy.files, target.path, true) != nullptr &&
-      decide_name(context.policy.files, target.path).restriction == nullptr) {
+  if (target.is(S_IFSOCK) && find_socket_grant(context.files(), target.path, true) != nullptr &&
+      decide_name(context.files(), target.path).restriction == nullptr) {
     return Reply::of(act(call, [&] { return remove(target.parent.get(), target.spelled_name.c_str()); }));
   }
-  // git tidies up by trying to remove each directory above a deleted file, which is no attempt on them.
-  if (flags != 0 && target.is(S_IFDIR) && !decide_name(context.policy.files, target.path).allowed() &&
-      !list_directory(target.name, target.parent.get()).empty()) {
-    return Reply::fail(ENOTEMPTY);
-  }
+  if (auto reply = answer_for_git(context, call, {FileAttempt::Kind::remove, target, flags})) return std::move(*reply);
   return change_name(context, call, Operation::remove, target, 0, remove);
 }
 
 // A file must not become readable by moving out of a tree that may only be written.
 void require_no_gain(const TrapContext& context, const std::string& from, const std::string& to) {
-  const FilePolicy& files = context.policy.files;
+  const FilePolicy& files = context.files();
   if (!decide_file(files, from, Access::read).allowed() && decide_file(files, to, Access::read).allowed()) {
     throw CallError{EXDEV};
   }
@@ -144,7 +139,7 @@ Reply make_link(TrapContext& context, Call& call, PathArgument from, PathArgumen
   if (target.has_trailing_slash()) return Reply::fail(ENOENT);
   if (source.is(S_IFDIR)) return Reply::fail(EPERM);
   // A second name is a way to write the file. EXDEV makes git, pnpm and cp fall back to copying.
-  const FileDecision decision = decide_file(context.policy.files, source.path, Access::write);
+  const FileDecision decision = decide_file(context.files(), source.path, Access::write);
   if (decision.grant == nullptr && decision.restriction == nullptr) return Reply::fail(EXDEV);
   const Grant* grant = require_access(context, call, Operation::link, source, Access::write);
   require_no_gain(context, source.path, target.path);
@@ -166,9 +161,9 @@ void require_move(TrapContext& context, const Resolved& source, const Resolved& 
   require_no_gain(context, source.path, target.path);
 }
 
-Reply rename_name(TrapContext& context, Call& call, PathArgument from, PathArgument to, unsigned flags) {
+Reply rename_name(TrapContext& context, Call& call, PathArgument from, PathArgument to, int flags) {
   if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE) {
-    return Reply::fail((flags & ~unsigned{RENAME_NOREPLACE}) == RENAME_WHITEOUT ? EPERM : EINVAL);
+    return Reply::fail((flags & ~RENAME_NOREPLACE) == RENAME_WHITEOUT ? EPERM : EINVAL);
   }
   const bool exchange = flags == RENAME_EXCHANGE;
   // In the kernel's order: both directories, then both names.
@@ -181,11 +176,8 @@ Reply rename_name(TrapContext& context, Call& call, PathArgument from, PathArgum
     return Reply::fail(target.name_failed ? target.error : ENOENT);
   if (flags == RENAME_NOREPLACE && target.status) return Reply::fail(EEXIST);
 
-  const FileDecision decision = decide_name(context.policy.files, target.path);
-  if (decision.grant != nullptr && decision.restriction != nullptr && decision.restriction->git_config && !exchange &&
-      source.is(S_IFREG) && (target.is(S_IFREG) || (!target.status && target.name == "config.worktree"))) {
-    return replace_git_config(context, call, source, target, decision);
-  }
+  if (auto reply = answer_for_git(context, call, {FileAttempt::Kind::rename, target, flags, &source}))
+    return std::move(*reply);
   const Grant* source_grant = require_name(context, call, Operation::rename, source);
   const Grant* target_grant =
       require_name(context, call, source.is(S_IFREG) ? Operation::create : Operation::rename, target);
@@ -196,7 +188,7 @@ Reply rename_name(TrapContext& context, Call& call, PathArgument from, PathArgum
 
   const bool saves_source = is_under_rollback(context, source_grant);
   const bool saves_target = is_under_rollback(context, target_grant);
-  RollbackJournal* journal = saves_source || saves_target ? context.services.journal : nullptr;
+  const JournalHooks* journal = saves_source || saves_target ? &*context.services.journal : nullptr;
   if (const int error = journal != nullptr
                             ? journal->before_rename(source.path, saves_source, target.path, saves_target, exchange)
                             : 0) {
@@ -204,7 +196,7 @@ Reply rename_name(TrapContext& context, Call& call, PathArgument from, PathArgum
   }
   Reply reply = Reply::of(act(call, [&] {
     return ::renameat2(source.parent.get(), source.spelled_name.c_str(), target.parent.get(),
-                       target.spelled_name.c_str(), flags);
+                       target.spelled_name.c_str(), static_cast<unsigned>(flags));
   }));
   if (journal != nullptr) journal->after_rename(reply.value == 0);
   if (reply.value == 0) {
@@ -216,25 +208,21 @@ Reply rename_name(TrapContext& context, Call& call, PathArgument from, PathArgum
 
 }  // namespace
 
-TrapEntries name_traps() {
-  using T = TrapContext&;
-  return {
-      {SCMP_SYS(mkdir), [](T t, Call& c) { return make_directory(t, c, plain(0)); }},
-      {SCMP_SYS(mkdirat), [](T t, Call& c) { return make_directory(t, c, at(0)); }},
-      {SCMP_SYS(mknod), [](T t, Call& c) { return make_node(t, c, plain(0)); }},
-      {SCMP_SYS(mknodat), [](T t, Call& c) { return make_node(t, c, at(0)); }},
-      {SCMP_SYS(symlink), [](T t, Call& c) { return make_symlink(t, c, plain(1)); }},
-      {SCMP_SYS(symlinkat), [](T t, Call& c) { return make_symlink(t, c, at(1)); }},
-      {SCMP_SYS(unlink), [](T t, Call& c) { return remove_name(t, c, plain(0), 0); }},
-      {SCMP_SYS(rmdir), [](T t, Call& c) { return remove_name(t, c, plain(0), AT_REMOVEDIR); }},
-      {SCMP_SYS(unlinkat), [](T t, Call& c) { return remove_name(t, c, at(0), c.integer(2)); }},
-      {SCMP_SYS(link), [](T t, Call& c) { return make_link(t, c, plain(0), plain(1), 0); }},
-      {SCMP_SYS(linkat), [](T t, Call& c) { return make_link(t, c, at(0), at(2), c.integer(4)); }},
-      {SCMP_SYS(rename), [](T t, Call& c) { return rename_name(t, c, plain(0), plain(1), 0); }},
-      {SCMP_SYS(renameat), [](T t, Call& c) { return rename_name(t, c, at(0), at(2), 0); }},
-      {SCMP_SYS(renameat2),
-       [](T t, Call& c) { return rename_name(t, c, at(0), at(2), static_cast<unsigned>(c.integer(4))); }},
-  };
-}
+// clang-format off
+Reply trap_mkdir(TrapContext& t, Call& c) { return make_directory(t, c, plain(0)); }
+Reply trap_mkdirat(TrapContext& t, Call& c) { return make_directory(t, c, at(0)); }
+Reply trap_mknod(TrapContext& t, Call& c) { return make_node(t, c, plain(0)); }
+Reply trap_mknodat(TrapContext& t, Call& c) { return make_node(t, c, at(0)); }
+Reply trap_symlink(TrapContext& t, Call& c) { return make_symlink(t, c, plain(1)); }
+Reply trap_symlinkat(TrapContext& t, Call& c) { return make_symlink(t, c, at(1)); }
+Reply trap_unlink(TrapContext& t, Call& c) { return remove_name(t, c, plain(0), 0); }
+Reply trap_rmdir(TrapContext& t, Call& c) { return remove_name(t, c, plain(0), AT_REMOVEDIR); }
+Reply trap_unlinkat(TrapContext& t, Call& c) { return remove_name(t, c, at(0), c.integer(2)); }
+Reply trap_link(TrapContext& t, Call& c) { return make_link(t, c, plain(0), plain(1), 0); }
+Reply trap_linkat(TrapContext& t, Call& c) { return make_link(t, c, at(0), at(2), c.integer(4)); }
+Reply trap_rename(TrapContext& t, Call& c) { return rename_name(t, c, plain(0), plain(1), 0); }
+Reply trap_renameat(TrapContext& t, Call& c) { return rename_name(t, c, at(0), at(2), 0); }
+Reply trap_renameat2(TrapContext& t, Call& c) { return rename_name(t, c, at(0), at(2), c.integer(4)); }
+// clang-format on
 
 }  // namespace cordon

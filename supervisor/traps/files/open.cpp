@@ -1,17 +1,13 @@
-// open and its relatives, truncate, and exec.
-#include <linux/magic.h>
-#include <linux/openat2.h>
-#include <seccomp.h>
-#include <sys/ioctl.h>
-#include <sys/sysmacros.h>
-#include <sys/vfs.h>
+// open and its relatives, and truncate.
+#include "supervisor/traps/files/open.h"
 
-#include <algorithm>
-#include <array>
+#include <linux/openat2.h>
+#include <sys/sysmacros.h>
 
 #include "base/path.h"
-#include "base/process_table.h"
+#include "supervisor/traps/files/git.h"
 #include "supervisor/traps/files/guard.h"
+#include "supervisor/traps/handlers.h"
 
 namespace cordon {
 namespace {
@@ -19,39 +15,8 @@ namespace {
 // O_SYNC holds O_DSYNC, and O_TMPFILE holds O_DIRECTORY.
 constexpr int kOpenFlags = O_ACCMODE | O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC | O_APPEND | O_NONBLOCK | O_SYNC |
                            O_ASYNC | O_DIRECT | O_NOFOLLOW | O_NOATIME | O_CLOEXEC | O_TMPFILE;
-constexpr std::array kOwnProcSettings{"comm", "oom_score_adj", "oom_adj", "coredump_filter"};
-// What anyone may read of another process; the rest is guarded by a ptrace check that the supervisor might pass.
-constexpr std::array kPublicProcEntries{"stat", "statm", "status", "cmdline", "comm", "cgroup", "task", "limits"};
-constexpr unsigned kPtyMajor = 136;
 const dev_t kControllingTerminalDevice = makedev(5, 0);
 const dev_t kPtyMasterDevice = makedev(5, 2);
-
-struct OpenRequest {
-  int directory = AT_FDCWD;
-  std::string path;
-  int flags = 0;
-  mode_t mode = 0;
-  std::uint64_t resolve = 0;
-  bool flags_in_memory = false;
-
-  bool has(int flag) const { return (flags & flag) == flag; }
-  bool reads() const { return (flags & O_ACCMODE) != O_WRONLY; }
-  bool writes() const { return (flags & O_ACCMODE) != O_RDONLY || has(O_TRUNC); }
-};
-
-// Whether Landlock would rightly answer this call even if its path, or flags in memory, had changed meanwhile.
-bool landlock_suffices(const TrapContext& context, const OpenRequest& request) {
-  if (context.host.landlock_abi < kOldestLandlockAbi) return true;  // every fence was waived
-  if (context.policy.files.supervisor_opens_all && context.policy.watch != Watch::none) return false;
-  // Landlock does not see access mode 3, and lets a guarded tree's files be truncated.
-  const int access = request.flags & O_ACCMODE;
-  return !request.flags_in_memory && access != O_ACCMODE && (access != O_RDONLY || !request.has(O_TRUNC));
-}
-
-// A tree of the user's is written by the supervisor even where it is not guarded, so that the change is recorded.
-bool landlock_writes(const Grant* grant) {
-  return grant != nullptr && !grant->guarded && grant->kind != GrantKind::tree;
-}
 
 // The errors that the kernel gives before it looks at any right.
 int error_before_rights(const OpenRequest& request, const Resolved& target) {
@@ -66,6 +31,108 @@ int error_before_rights(const OpenRequest& request, const Resolved& target) {
   if (target.is(S_IFDIR) && !request.has(O_TMPFILE) && (request.writes() || request.has(O_CREAT))) return EISDIR;
   return 0;
 }
+
+// What the caller may open although no grant names it.
+bool is_callers_own(TrapContext& context, Call& call, const OpenRequest& request, const Resolved& target) {
+  if (!target.status) return false;
+  if (is_anonymous(target) || is_own_terminal(context, target)) return true;
+  if (request.writes() && may_write_proc_entry(context, call, target)) return true;
+  const auto stream = context.standard_streams.find(file_id(*target.status));
+  return stream != context.standard_streams.end() && (target.through_proc || target.is(S_IFCHR)) &&
+         (!request.reads() || includes(stream->second, Access::read)) &&
+         (!request.writes() || includes(stream->second, Access::write));
+}
+
+const Grant* require_writing(TrapContext& context, Call& call, const OpenRequest& request, const Resolved& target) {
+  if (!target.status) return require_name(context, call, Operation::create, target);
+  return require_access(context, call, request.has(O_TMPFILE) ? Operation::create : Operation::write, target,
+                        Access::write);
+}
+
+Reply open_checked(TrapContext& context, Call& call, const OpenRequest& request, const Resolved& target) {
+  if (auto reply = answer_for_git(context, call, {FileAttempt::Kind::open, target, request.flags}))
+    return std::move(*reply);
+  const bool changes = request.writes() || !target.status;
+  const Grant* writing = changes ? require_writing(context, call, request, target) : nullptr;
+  const Grant* reading = nullptr;
+  if (request.reads())
+    reading =
+        require_access(context, call, target.is(S_IFDIR) ? Operation::list : Operation::read, target, Access::read);
+
+  const dev_t device = target.is(S_IFCHR) ? target.status->st_rdev : 0;
+  if (device == kPtyMasterDevice) return open_pty_master(context, call, request, target);
+  const bool landlock_allows =
+      (!request.reads() || context.plan.landlock_reads(reading)) && (!changes || context.plan.landlock_writes(writing));
+  if (landlock_allows && call.may_continue()) return Reply::proceed();
+  if (device == kControllingTerminalDevice) return open_controlling_terminal(context, call, request, target);
+  // After openat2's ENOSYS the caller tries openat, which the kernel can judge.
+  if (!is_safe_to_open_for_caller(context, target)) return Reply::fail(request.flags_in_memory ? ENOSYS : EACCES);
+
+  const bool changes_file = changes && (!target.status || (target.is(S_IFREG) && target.status->st_nlink > 0));
+  if (changes_file) prepare_change(context, writing, target.path);
+  Reply reply = open_for_caller(context, call, request, target);
+  if (changes_file && reply.value >= 0)
+    note_change(context, writing, target.status ? Operation::write : Operation::create, target.path);
+  return reply;
+}
+
+// An exclusive create that refuses symlinks makes the name that was checked, or nothing. So it needs no walk, unless
+// it fails. O_DIRECT is left out, since it can fail after the file is made.
+std::optional<Reply> create_without_walk(TrapContext& context, Call& call, const OpenRequest& request) {
+  if (!request.has(O_CREAT | O_EXCL) || (request.flags & (O_DIRECTORY | O_DIRECT)) != 0 || request.resolve != 0)
+    return std::nullopt;
+  const auto plain = find_plain_name(context, call, request.directory, request.path);
+  if (!plain || (request.reads() && !decide_file(context.files(), plain->path, Access::read).allowed()))
+    return std::nullopt;
+  Reply reply = open_for_caller(context, call, request, {.name = plain->path});
+  if (reply.value < 0) return std::nullopt;
+  note_change(context, plain->grant, Operation::create, plain->path);
+  return reply;
+}
+
+Reply open_file(TrapContext& context, Call& call, const OpenRequest& request) {
+  if (std::optional<Reply> reply = create_without_walk(context, call, request)) return std::move(*reply);
+  const bool keeps_link = request.has(O_NOFOLLOW) || request.has(O_CREAT | O_EXCL);
+  LastLink last = keeps_link ? LastLink::keep : LastLink::follow;
+  if (request.has(O_CREAT)) last = keeps_link ? LastLink::always_keep : LastLink::follow_to_create;
+  const Resolved target = resolve(call, context.keeper, request.directory, request.path, last, request.resolve);
+  if (const int error = error_before_rights(request, target)) {
+    const bool only_reads = !request.writes() && !request.has(O_CREAT);
+    return only_reads && call.may_continue() ? Reply::proceed() : Reply::fail(error);
+  }
+  if (!is_callers_own(context, call, request, target)) return open_checked(context, call, request, target);
+  // Landlock knows the standard streams and ignores pipes, but not the terminals or procfs.
+  const bool landlock_allows = is_anonymous(target) || context.standard_streams.contains(file_id(*target.status));
+  return landlock_allows && call.may_continue() ? Reply::proceed() : open_for_caller(context, call, request, target);
+}
+
+// An O_PATH descriptor cannot be injected. One for reading serves as well where it can be had and does nothing else;
+// elsewhere, callers of openat2 fall back to openat.
+Reply open_for_its_path(TrapContext& context, Call& call, OpenRequest request) {
+  if ((request.flags & ~(O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) != 0) return Reply::fail(EINVAL);
+  request.flags &= ~O_PATH;
+  const Resolved target = resolve(call, context.keeper, request.directory, request.path,
+                                  request.has(O_NOFOLLOW) ? LastLink::keep : LastLink::follow, request.resolve);
+  const int error = error_before_rights(request, target);
+  if (error != 0 && (error != ELOOP || !target.is(S_IFLNK))) return Reply::fail(error);
+  try {
+    Reply reply =
+        target.is(S_IFREG) || target.is(S_IFDIR) ? open_checked(context, call, request, target) : Reply::fail(ENOSYS);
+    return reply.value == -EACCES ? Reply::fail(ENOSYS) : std::move(reply);
+  } catch (const Refusal&) {
+    return Reply::fail(ENOSYS);
+  }
+}
+
+// `path` is the argument that holds it, and the flags and the mode follow.
+Reply open_by_registers(TrapContext& context, Call& call, int directory, int path) {
+  if ((call.integer(path + 1) & O_PATH) != 0) return Reply::proceed();
+  return open_file(
+      context, call,
+      {directory, call.string(path), call.integer(path + 1), static_cast<mode_t>(call.argument(path + 2))});
+}
+
+}  // namespace
 
 Reply open_for_caller(TrapContext& context, Call& call, const OpenRequest& request, const Resolved& target) {
   int flags = (request.flags & kOpenFlags) | O_NOCTTY;
@@ -89,168 +156,12 @@ Reply open_for_caller(TrapContext& context, Call& call, const OpenRequest& reque
   return Reply::inject(std::move(file), close_on_exec);
 }
 
-Reply open_pty_master(TrapContext& context, Call& call, const OpenRequest& request, const Resolved& target) {
-  Reply reply = open_for_caller(context, call, request, target);
-  unsigned index = 0;
-  if (reply.fd && ::ioctl(reply.fd.get(), TIOCGPTN, &index) == 0) {
-    const std::string slave = "/dev/pts/" + std::to_string(index);
-    context.terminals[slave] = open_path(slave, O_PATH);
-  }
-  return reply;
-}
-
-// /dev/tty means the opener's own terminal, and the supervisor's may be another.
-Reply open_controlling_terminal(TrapContext& context, Call& call, const OpenRequest& request, const Resolved& target) {
-  const dev_t terminal = process_facts(call.thread()).value_or(ProcessFacts{}).terminal;
-  if (terminal == 0) return Reply::fail(ENXIO);
-  if (terminal == process_facts(::getpid()).value_or(ProcessFacts{}).terminal) {
-    return open_for_caller(context, call, request, target);
-  }
-  if (major(terminal) != kPtyMajor) return Reply::fail(ENXIO);
-  const std::string slave = "/dev/pts/" + std::to_string(minor(terminal));
-  const Resolved device = resolve(call, context.keeper, AT_FDCWD, slave, LastLink::keep);
-  return device.status ? open_for_caller(context, call, request, device) : Reply::fail(ENXIO);
-}
-
-std::optional<pid_t> proc_owner(const std::string& path) {
-  const Strings names = is_within(path, "/proc") ? split(path, '/') : Strings{};
-  const auto pid = names.size() > 1 ? parse_unsigned(names[1]) : std::nullopt;
-  return pid ? std::optional(static_cast<pid_t>(*pid)) : std::nullopt;
-}
-
-bool is_named(const auto& names, const Resolved& target) {
-  return std::ranges::count(names, base_name(target.path)) > 0;
-}
-
-// The supervisor can open its own entries, and the keeper's, where the sandbox could not.
-bool is_safe_to_open_for_caller(const TrapContext& context, const Resolved& target) {
-  if (!target.status || major(target.status->st_dev) != 0) return true;
-  if (!is_within(target.path, "/proc")) {
-    struct statfs filesystem{};
-    return ::fstatfs(target.open_handle().get(), &filesystem) == 0 && filesystem.f_type != PROC_SUPER_MAGIC;
-  }
-  const auto owner = proc_owner(target.path);
-  return !owner || parent_path(target.path) == "/proc" || is_named(kPublicProcEntries, target) ||
-         (target.is(S_IFDIR) && parse_unsigned(base_name(target.path))) || descends_from(*owner, context.keeper);
-}
-
-// What the caller may open although no grant names it.
-bool is_callers_own(TrapContext& context, Call& call, const OpenRequest& request, const Resolved& target) {
-  if (!target.status) return false;
-  if (is_anonymous(target) || is_own_terminal(context, target)) return true;
-  const auto owner = request.writes() ? proc_owner(target.path) : std::nullopt;
-  if (owner && decide_file(context.policy.files, target.path, Access::write).restriction == nullptr) {
-    if (is_named(kOwnProcSettings, target) && *owner == call.process()) return true;
-    // A debugger sets its breakpoints there. Even under Yama it may trace itself and its descendants.
-    if (base_name(target.path) == "mem" && (*owner == call.process() || descends_from(*owner, call.process())))
-      return true;
-  }
-  const auto stream = context.standard_streams.find(file_id(*target.status));
-  return stream != context.standard_streams.end() && (target.through_proc || target.is(S_IFCHR)) &&
-         (!request.reads() || includes(stream->second, Access::read)) &&
-         (!request.writes() || includes(stream->second, Access::write));
-}
-
-const Grant* require_writing(TrapContext& context, Call& call, const OpenRequest& request, const Resolved& target) {
-  if (!target.status) return require_name(context, call, Operation::create, target);
-  return require_access(context, call, request.has(O_TMPFILE) ? Operation::create : Operation::write, target,
-                        Access::write);
-}
-
-// git gives up on a checkout if it cannot write a submodule's .git file again. What it writes is dropped, so a
-// program that only calls itself git gains nothing.
-bool is_gits_needless_rewrite(const TrapContext& context, Call& call, const OpenRequest& request,
-                              const Resolved& target) {
-  if (target.name != ".git" || !target.is(S_IFREG) || request.reads() || !request.has(O_TRUNC)) return false;
-  const auto [grant, rule] = decide_file(context.policy.files, target.path, Access::write);
-  return grant != nullptr && rule != nullptr && rule->git_rewrites &&
-         process_facts(call.thread()).value_or(ProcessFacts{}).name == "git";
-}
-
-Reply open_checked(TrapContext& context, Call& call, const OpenRequest& request, const Resolved& target) {
-  if (is_gits_needless_rewrite(context, call, request, target)) {
-    context.services.on_denial({Operation::write, target.path, {.rule = Rule::rewrite_dropped, .reason = "protected"}},
-                               call.thread());
-    return Reply::inject(open_path("/dev/null", O_WRONLY), request.has(O_CLOEXEC));
-  }
-  const bool changes = request.writes() || !target.status;
-  const Grant* writing = changes ? require_writing(context, call, request, target) : nullptr;
-  const Grant* reading = nullptr;
-  if (request.reads())
-    reading =
-        require_access(context, call, target.is(S_IFDIR) ? Operation::list : Operation::read, target, Access::read);
-
-  const dev_t device = target.is(S_IFCHR) ? target.status->st_rdev : 0;
-  if (device == kPtyMasterDevice) return open_pty_master(context, call, request, target);
-  const bool landlock_allows = (!request.reads() || landlock_reads(reading)) && (!changes || landlock_writes(writing));
-  if (landlock_allows && landlock_suffices(context, request)) return Reply::proceed();
-  if (device == kControllingTerminalDevice) return open_controlling_terminal(context, call, request, target);
-  // After openat2's ENOSYS the caller tries openat, which the kernel can judge.
-  if (!is_safe_to_open_for_caller(context, target)) return Reply::fail(request.flags_in_memory ? ENOSYS : EACCES);
-
-  const bool changes_file = changes && (!target.status || (target.is(S_IFREG) && target.status->st_nlink > 0));
-  if (changes_file) prepare_change(context, writing, target.path);
-  Reply reply = open_for_caller(context, call, request, target);
-  if (changes_file && reply.value >= 0)
-    note_change(context, writing, target.status ? Operation::write : Operation::create, target.path);
-  return reply;
-}
-
-// An exclusive create that refuses symlinks makes the name that was checked, or nothing. So it needs no walk, unless
-// it fails. O_DIRECT is left out, since it can fail after the file is made.
-std::optional<Reply> create_without_walk(TrapContext& context, Call& call, const OpenRequest& request) {
-  if (!request.has(O_CREAT | O_EXCL) || (request.flags & (O_DIRECTORY | O_DIRECT)) != 0 || request.resolve != 0)
-    return std::nullopt;
-  const auto plain = find_plain_name(context, call, request.directory, request.path);
-  if (!plain || (request.reads() && !decide_file(context.policy.files, plain->path, Access::read).allowed()))
-    return std::nullopt;
-  Reply reply = open_for_caller(context, call, request, {.name = plain->path});
-  if (reply.value < 0) return std::nullopt;
-  note_change(context, plain->grant, Operation::create, plain->path);
-  return reply;
-}
-
-Reply open_file(TrapContext& context, Call& call, const OpenRequest& request) {
-  if (std::optional<Reply> reply = create_without_walk(context, call, request)) return std::move(*reply);
-  const bool keeps_link = request.has(O_NOFOLLOW) || request.has(O_CREAT | O_EXCL);
-  LastLink last = keeps_link ? LastLink::keep : LastLink::follow;
-  if (request.has(O_CREAT)) last = keeps_link ? LastLink::always_keep : LastLink::follow_to_create;
-  const Resolved target = resolve(call, context.keeper, request.directory, request.path, last, request.resolve);
-  if (const int error = error_before_rights(request, target)) {
-    const bool only_reads = !request.writes() && !request.has(O_CREAT);
-    return only_reads && landlock_suffices(context, request) ? Reply::proceed() : Reply::fail(error);
-  }
-  if (!is_callers_own(context, call, request, target)) return open_checked(context, call, request, target);
-  // Landlock knows the standard streams and ignores pipes, but not the terminals or procfs.
-  const bool landlock_allows = is_anonymous(target) || context.standard_streams.contains(file_id(*target.status));
-  return landlock_allows && landlock_suffices(context, request) ? Reply::proceed()
-                                                                : open_for_caller(context, call, request, target);
-}
-
-// An O_PATH descriptor cannot be injected. One for reading serves as well where it can be had and does nothing else;
-// elsewhere, callers of openat2 fall back to openat.
-Reply open_for_its_path(TrapContext& context, Call& call, OpenRequest request) {
-  if ((request.flags & ~(O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) != 0) return Reply::fail(EINVAL);
-  request.flags &= ~O_PATH;
-  const Resolved target = resolve(call, context.keeper, request.directory, request.path,
-                                  request.has(O_NOFOLLOW) ? LastLink::keep : LastLink::follow, request.resolve);
-  const int error = error_before_rights(request, target);
-  if (error != 0 && (error != ELOOP || !target.is(S_IFLNK))) return Reply::fail(error);
-  try {
-    Reply reply =
-        target.is(S_IFREG) || target.is(S_IFDIR) ? open_checked(context, call, request, target) : Reply::fail(ENOSYS);
-    return reply.value == -EACCES ? Reply::fail(ENOSYS) : std::move(reply);
-  } catch (const Refusal&) {
-    return Reply::fail(ENOSYS);
-  }
-}
-
-template <int kPath>
 Reply trap_open(TrapContext& context, Call& call) {
-  if ((call.integer(kPath + 1) & O_PATH) != 0) return Reply::proceed();
-  return open_file(context, call,
-                   {kPath == 0 ? AT_FDCWD : call.integer(0), call.string(kPath), call.integer(kPath + 1),
-                    static_cast<mode_t>(call.argument(kPath + 2))});
+  return open_by_registers(context, call, AT_FDCWD, 0);
+}
+
+Reply trap_openat(TrapContext& context, Call& call) {
+  return open_by_registers(context, call, call.integer(0), 1);
 }
 
 Reply trap_creat(TrapContext& context, Call& call) {
@@ -278,14 +189,6 @@ Reply trap_openat2(TrapContext& context, Call& call) {
   return request.has(O_PATH) ? open_for_its_path(context, call, request) : open_file(context, call, request);
 }
 
-Reply trap_open_pty_peer(TrapContext& context, Call& call) {
-  const auto index = call.fd_field(call.integer(0), "tty-index");
-  if (!index) return Reply::fail(ENOTTY);
-  const Resolved slave = resolve(call, context.keeper, AT_FDCWD, "/dev/pts/" + std::to_string(*index), LastLink::keep);
-  if (!is_own_terminal(context, slave)) return Reply::fail(EACCES);
-  return open_for_caller(context, call, {.flags = call.integer(2) & ~(O_CREAT | O_TMPFILE)}, slave);
-}
-
 Reply trap_truncate(TrapContext& context, Call& call) {
   const Resolved target = context.resolve(call, AT_FDCWD, 0, LastLink::follow);
   if (const int error = error_before_rights({.flags = O_WRONLY}, target)) return Reply::fail(error);
@@ -297,48 +200,6 @@ Reply trap_truncate(TrapContext& context, Call& call) {
       act(call, [&] { return ::truncate(own_fd_path(handle.get()).c_str(), static_cast<off_t>(call.argument(1))); }));
   if (named) note_change(context, grant, Operation::truncate, target.path);
   return Reply::done();
-}
-
-// Only the kernel can execute, so this explains refusals and turns away honest mistakes; Landlock is the fence.
-Reply vet_exec(TrapContext& context, Call& call, int directory, const std::string& spelling) {
-  const Resolved target = spelling.empty() ? resolve_descriptor(call, directory)
-                                           : resolve(call, context.keeper, directory, spelling, LastLink::follow);
-  if (!target.is(S_IFREG) || is_anonymous(target)) return Reply::proceed();
-  const auto& vet = context.services.vet_program;
-  if (const auto verdict =
-          vet ? vet(base_name(spelling.empty() ? target.path : spelling), *target.status) : std::nullopt) {
-    throw Refusal{{Operation::execute, target.path, *verdict}};
-  }
-  try {
-    require_access(context, call, Operation::execute, target, Access::read);
-  } catch (Refusal& refusal) {
-    refusal.denial.verdict.approvable = false;
-    throw;
-  }
-  const auto executes = [&](const Grant& grant) {
-    return grant.executable && includes(grant.access, Access::read) && grant.covers(target.path);
-  };
-  if (std::ranges::any_of(context.policy.files.grants, executes)) return Reply::proceed();
-  throw Refusal{{Operation::execute,
-                 target.path,
-                 {.rule = Rule::not_in_exec_paths, .reason = "not among the tool's exec_paths"}}};
-}
-
-Reply trap_execve(TrapContext& context, Call& call) {
-  return vet_exec(context, call, AT_FDCWD, call.string(0));
-}
-
-Reply trap_execveat(TrapContext& context, Call& call) {
-  return vet_exec(context, call, call.integer(0), call.string(1));
-}
-
-}  // namespace
-
-TrapEntries open_traps() {
-  return {{SCMP_SYS(open), trap_open<0>},      {SCMP_SYS(openat), trap_open<1>},
-          {SCMP_SYS(creat), trap_creat},       {SCMP_SYS(openat2), trap_openat2},
-          {SCMP_SYS(truncate), trap_truncate}, {SCMP_SYS(ioctl), trap_open_pty_peer, TIOCGPTPEER},
-          {SCMP_SYS(execve), trap_execve},     {SCMP_SYS(execveat), trap_execveat}};
 }
 
 }  // namespace cordon

@@ -3,14 +3,12 @@
 #include <seccomp.h>
 
 #include "base/path.h"
-#include "supervisor/traps/files/guard.h"
 
 namespace cordon {
 
 bool is_plain_read(const TrapContext& context, Call& call) {
   const bool at = call.number() == SCMP_SYS(openat);
-  const FilePolicy& files = context.policy.files;
-  if ((!at && call.number() != SCMP_SYS(open)) || files.supervisor_opens_all) return false;
+  if ((!at && call.number() != SCMP_SYS(open)) || context.plan.supervisor_opens_all()) return false;
   if ((call.integer(at ? 2 : 1) & (O_ACCMODE | O_CREAT | O_TRUNC)) != 0) return false;
   std::string path;
   try {
@@ -22,8 +20,8 @@ bool is_plain_read(const TrapContext& context, Call& call) {
   // With no symlink on the way, the spelling is the canonical path.
   if (!Fd(open_without_links(AT_FDCWD, path.c_str(), O_PATH))) return errno == ENOENT;
   path = lexical_path(path);
-  const FileDecision decision = decide_file(files, path, Access::read);
-  return decision.allowed() && landlock_reads(decision.grant) && !is_within(path, "/dev");
+  const FileDecision decision = decide_file(context.files(), path, Access::read);
+  return decision.allowed() && context.plan.landlock_reads(decision.grant) && !is_within(path, "/dev");
 }
 
 }  // namespace cordon

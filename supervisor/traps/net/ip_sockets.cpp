@@ -89,7 +89,7 @@ IpEndpoint pin_destination(const CallerSocket& socket, SocketAddress& address) {
 }
 
 void require_reachable(const TrapContext& context, const IpEndpoint& destination, bool stream) {
-  Verdict verdict = direct_verdict(context.policy.network, destination, stream);
+  Verdict verdict = direct_verdict(context.network(), destination, stream);
   if (verdict.allowed) return;
   if (destination.address.is_loopback()) {
     const OwnSockets::Owner owner = context.sockets.owner_of(destination, stream);
@@ -131,10 +131,10 @@ Reply refuse_connected_datagrams(const TrapContext& context, const IpEndpoint& d
 }
 
 void prepare_datagram_source(TrapContext& context, const CallerSocket& socket) {
-  if (context.policy.network.mode == NetworkMode::open) return;
+  if (context.plan.network_open) return;
   // Sending binds the socket to a wildcard address, if nothing has bound it yet.
   const IpEndpoint local = local_endpoint(socket);
-  if (listen_exposure(context.policy.network, local) == Exposure::loopback_only) tie_to_loopback(socket);
+  if (listen_exposure(context.network(), local) == Exposure::loopback_only) tie_to_loopback(socket);
   context.sockets.add_ip(socket.fd.get());
 }
 
@@ -144,14 +144,12 @@ Reply connect_ip(TrapContext& context, Call& call, CallerSocket socket, const So
   SocketAddress checked_address = address;
   const IpEndpoint destination = pin_destination(socket, checked_address);
   const bool stream = socket.type == SOCK_STREAM;
-  ProxyClient* proxy = stream ? context.services.proxy : nullptr;
-  const bool to_proxy =
-      proxy != nullptr && destination.address == kLoopback4 && destination.port == context.services.proxy_port;
+  const ProxyHooks* proxy = stream && context.services.proxy ? &*context.services.proxy : nullptr;
+  const bool to_proxy = proxy != nullptr && destination.address == kLoopback4 && destination.port == proxy->port;
   if (!to_proxy && proxy != nullptr && proxy->diverts(destination)) {
     return divert_to_proxy(context, call, std::move(socket), destination);
   }
-  if (!stream && context.policy.network.mode != NetworkMode::open)
-    return refuse_connected_datagrams(context, destination);
+  if (!stream && !context.plan.network_open) return refuse_connected_datagrams(context, destination);
   if (!to_proxy) require_reachable(context, destination, stream);
   return connect_for_caller(context, call, std::move(socket), checked_address);
 }
@@ -166,7 +164,7 @@ Reply bind_ip(TrapContext& context, Call& call, const CallerSocket& socket, cons
   if (socket.family == AF_INET && chosen.family() == AF_UNSPEC) chosen.storage.ss_family = AF_INET;
   if (chosen.family() >= 0 && chosen.family() != socket.family) return Reply::fail(EAFNOSUPPORT);
   const IpEndpoint local = parse_endpoint(chosen);
-  const Exposure exposure = listen_exposure(context.policy.network, local);
+  const Exposure exposure = listen_exposure(context.network(), local);
   if (exposure == Exposure::refused) refuse_exposure(local);
   if (exposure == Exposure::loopback_only && is_dual_stack(socket)) {
     tie_to_loopback(socket);
@@ -181,11 +179,11 @@ Reply bind_ip(TrapContext& context, Call& call, const CallerSocket& socket, cons
 void prepare_ip_listener(TrapContext& context, const CallerSocket& socket) {
   // listen binds an unbound socket to a wildcard address.
   const IpEndpoint local = local_endpoint(socket);
-  const Exposure exposure = listen_exposure(context.policy.network, local);
+  const Exposure exposure = listen_exposure(context.network(), local);
   if (exposure == Exposure::refused) refuse_exposure(local);
   // Even a loopback address is no proof: another thread can reset it with shutdown.
   const IpEndpoint anywhere{.port = local.port};
-  if (listen_exposure(context.policy.network, anywhere) == Exposure::loopback_only) tie_to_loopback(socket);
+  if (listen_exposure(context.network(), anywhere) == Exposure::loopback_only) tie_to_loopback(socket);
   context.sockets.add_ip(socket.fd.get());
 }
 

@@ -1,14 +1,13 @@
 // Which sockets may exist, and the calls common to every family.
 #include <linux/netlink.h>
 #include <netinet/in.h>
-#include <seccomp.h>
 
 #include <algorithm>
 #include <array>
 
 #include "base/channel.h"
 #include "base/message.h"
-#include "child/kernel_abi.h"
+#include "supervisor/traps/handlers.h"
 #include "supervisor/traps/net/socket_calls.h"
 
 namespace cordon {
@@ -25,7 +24,7 @@ bool is_ip(int family) {
 // `if_unknown` is the errno for a socket whose copy was given up when it connected or listened.
 CallerSocket callers_socket(TrapContext& context, Call& call, int if_unknown) {
   Fd fd;
-  if (context.host.can_copy_fds) {
+  if (context.plan.can_copy_fds()) {
     fd = call.copy_fd(call.integer(0));
   } else {
     const Resolved target = resolve_descriptor(call, call.integer(0));
@@ -45,89 +44,35 @@ CallerSocket callers_socket(TrapContext& context, Call& call, int if_unknown) {
 
 void require_known_socket(const TrapContext& context, int family, int type, int protocol) {
   if (family == AF_UNIX || (family == AF_NETLINK && protocol == NETLINK_ROUTE)) return;
-  const bool open = context.policy.network.mode == NetworkMode::open;
+  const bool open = context.plan.network_open;
   if (is_ip(family) && type == SOCK_STREAM && (protocol == 0 || protocol == IPPROTO_TCP)) return;
   if (is_ip(family) && type == SOCK_DGRAM && open) return;
   if (is_ip(family) && type == SOCK_DGRAM && (protocol == 0 || protocol == IPPROTO_UDP)) {
-    if (context.host.landlock_abi >= abi::kUdp) return;
+    if (context.plan.landlock_sees_udp()) return;
+    // UNTIL Linux 7.2: no UDP socket is made.
     // curl makes one at every start, only to see whether IPv6 exists.
     if (family == AF_INET6) throw CallError{EACCES};
-    const bool off = context.policy.network.mode == NetworkMode::off;
+    const bool off = context.network().mode == NetworkMode::off;
     refuse_socket("UDP", Rule::udp, "this kernel cannot confine UDP, which name lookups use too",
                   off ? Fix{Fix::allow_domain, "HOST"} : Fix{Fix::allow_net});
   }
-  // Programs probe for these and do without.
+  // Programs try these and do without.
   if (family == AF_NETLINK || (is_ip(family) && type == SOCK_STREAM)) throw CallError{EPROTONOSUPPORT};
   refuse_socket("family " + std::to_string(family) + ", type " + std::to_string(type), Rule::socket_kind,
                 "only unix, TCP and UDP sockets can be confined");
 }
 
-// Before Landlock could see where a unix datagram goes, the nearest thing that cannot be addressed stands in.
+// UNTIL Linux 7.1: Landlock cannot see where a unix datagram goes, so the nearest type that has no address stands in.
 int confinable_type(const TrapContext& context, int family, int flags) {
   const int type = flags & kTypeMask;
   const bool addressable = family == AF_UNIX && (type == SOCK_DGRAM || type == SOCK_RAW);
-  return addressable && context.host.landlock_abi < abi::kResolveUnix ? (flags & ~kTypeMask) | SOCK_SEQPACKET : flags;
+  return addressable && !context.plan.landlock_sees_unix_paths() ? (flags & ~kTypeMask) | SOCK_SEQPACKET : flags;
 }
 
 Reply open_request_channel(TrapContext& context, Call& call) {
   Channel channel = make_channel();
   context.services.on_request(std::move(channel.ours), call.process());
   return Reply::inject(std::move(channel.theirs), true);
-}
-
-Reply trap_socket(TrapContext& context, Call& call) {
-  const int family = call.integer(0);
-  const int protocol = call.integer(2);
-  if (family == AF_UNIX && protocol == kRequestProtocol) return open_request_channel(context, call);
-  require_known_socket(context, family, call.integer(1) & kTypeMask, protocol);
-  const int flags = confinable_type(context, family, call.integer(1));
-  if (flags == call.integer(1) && context.host.can_copy_fds) return Reply::proceed();
-  Fd socket = checked(Fd(::socket(family, flags | SOCK_CLOEXEC, protocol)));
-  if (!context.host.can_copy_fds) context.sockets.keep_copy(duplicate(socket.get()));
-  return Reply::inject(std::move(socket), (flags & SOCK_CLOEXEC) != 0);
-}
-
-Reply trap_socketpair(TrapContext& context, Call& call) {
-  if (call.integer(0) != AF_UNIX) return Reply::fail(EACCES);
-  const int flags = confinable_type(context, AF_UNIX, call.integer(1));
-  std::array<int, 2> ends{};
-  checked(::socketpair(AF_UNIX, flags | SOCK_CLOEXEC, call.integer(2), ends.data()));
-  const std::array<Fd, 2> owned{Fd(ends[0]), Fd(ends[1])};
-  for (int& end : ends) end = call.add_fd(end, (flags & SOCK_CLOEXEC) != 0);
-  call.write(call.argument(3), ends.data(), sizeof ends);
-  return Reply::done();
-}
-
-Reply trap_connect(TrapContext& context, Call& call) {
-  CallerSocket socket = callers_socket(context, call, EISCONN);
-  const SocketAddress address = SocketAddress::read(call, call.argument(1), call.integer(2));
-  const bool disconnects = address.family() == AF_UNSPEC;
-  if (is_ip(socket.family) && !disconnects) return connect_ip(context, call, std::move(socket), address);
-  if (socket.family == AF_UNIX && !disconnects) return connect_unix(context, call, std::move(socket), address);
-  if (!disconnects && socket.family != AF_NETLINK) return Reply::fail(EACCES);
-  // Such a socket is never connected, and disconnecting would untie it from loopback.
-  if (is_ip(socket.family) && socket.type == SOCK_DGRAM && context.policy.network.mode != NetworkMode::open)
-    return Reply::done();
-  return connect_for_caller(context, call, std::move(socket), address);
-}
-
-Reply trap_bind(TrapContext& context, Call& call) {
-  const CallerSocket socket = callers_socket(context, call, EINVAL);
-  const SocketAddress address = SocketAddress::read(call, call.argument(1), call.integer(2));
-  if (is_ip(socket.family)) return bind_ip(context, call, socket, address);
-  if (socket.family == AF_UNIX) return bind_unix(context, call, socket, address);
-  if (socket.family != AF_NETLINK) return Reply::fail(EACCES);
-  bind_for_caller(context, call, socket, address);
-  context.sockets.drop_copy(socket.fd.get());
-  return Reply::done();
-}
-
-Reply trap_listen(TrapContext& context, Call& call) {
-  const CallerSocket socket = callers_socket(context, call, 0);
-  if (is_ip(socket.family) && socket.type == SOCK_STREAM) prepare_ip_listener(context, socket);
-  checked(::listen(socket.fd.get(), call.integer(1)));
-  context.sockets.drop_copy(socket.fd.get());
-  return Reply::done();
 }
 
 std::optional<CallerSocket> datagram_socket(TrapContext& context, Call& call) {
@@ -167,34 +112,6 @@ std::string gather(const Call& call, const msghdr& message) {
   return data;
 }
 
-// These three are trapped only where Landlock refuses every addressed datagram, so proceeding is safe.
-Reply trap_sendto(TrapContext& context, Call& call) {
-  const auto socket = datagram_socket(context, call);
-  if (!socket) return Reply::proceed();
-  if (call.argument(2) > kLargestDatagram) return Reply::fail(EMSGSIZE);
-  const msghdr message{.msg_name = reinterpret_cast<void*>(call.argument(4)),
-                       .msg_namelen = static_cast<socklen_t>(call.argument(5))};
-  return Reply::done(relay_datagram(context, call, *socket, message, call.bytes(call.argument(1), call.argument(2))));
-}
-
-Reply trap_sendmsg(TrapContext& context, Call& call) {
-  const auto socket = datagram_socket(context, call);
-  if (!socket) return Reply::proceed();
-  const auto message = call.read<msghdr>(call.argument(1));
-  return Reply::done(relay_datagram(context, call, *socket, message, gather(call, message)));
-}
-
-// One message a call: the caller must already cope with a short count.
-Reply trap_sendmmsg(TrapContext& context, Call& call) {
-  const auto socket = call.integer(2) == 0 ? std::nullopt : datagram_socket(context, call);
-  if (!socket) return Reply::proceed();
-  const auto message = call.read<msghdr>(call.argument(1));
-
-  const auto sent = static_cast<unsigned>(relay_datagram(context, call, *socket, message, gather(call, message)));
-  call.write(call.argument(1) + offsetof(mmsghdr, msg_len), &sent, sizeof sent);
-  return Reply::done(1);
-}
-
 }  // namespace
 
 int socket_option(int socket, int name) {
@@ -226,7 +143,7 @@ Reply connect_for_caller(TrapContext& context, Call& call, CallerSocket socket, 
   auto held = std::make_shared<std::pair<Fd, Fd>>(std::move(socket.fd), std::move(pinned));
   return Reply::blocking([&context, held, address] {
     Reply reply = Reply::of(::connect(held->first.get(), address.get(), address.length));
-    if (reply.value < 0 && reply.value != -EINTR && !context.host.can_copy_fds) {
+    if (reply.value < 0 && reply.value != -EINTR && !context.plan.can_copy_fds()) {
       const std::lock_guard lock(handler_mutex());
       context.sockets.keep_copy(std::move(held->first));
     }
@@ -237,15 +154,90 @@ Reply connect_for_caller(TrapContext& context, Call& call, CallerSocket socket, 
 void bind_for_caller(TrapContext& context, Call& call, const CallerSocket& socket, const SocketAddress& address) {
   const auto bind = [&] { return act(call, [&] { return ::bind(socket.fd.get(), address.get(), address.length); }); };
   if (bind() == 0) return;
-  if (errno != EADDRINUSE || context.host.can_copy_fds) throw CallError{errno};
+  if (errno != EADDRINUSE || context.plan.can_copy_fds()) throw CallError{errno};
   context.sockets.drop_abandoned_copies(context.keeper);
   checked(bind());
 }
 
-TrapEntries socket_traps() {
-  return {{SCMP_SYS(socket), trap_socket},   {SCMP_SYS(socketpair), trap_socketpair}, {SCMP_SYS(connect), trap_connect},
-          {SCMP_SYS(bind), trap_bind},       {SCMP_SYS(listen), trap_listen},         {SCMP_SYS(sendto), trap_sendto},
-          {SCMP_SYS(sendmsg), trap_sendmsg}, {SCMP_SYS(sendmmsg), trap_sendmmsg}};
+Reply trap_socket(TrapContext& context, Call& call) {
+  const int family = call.integer(0);
+  const int protocol = call.integer(2);
+  if (family == AF_UNIX && protocol == kRequestProtocol) return open_request_channel(context, call);
+  require_known_socket(context, family, call.integer(1) & kTypeMask, protocol);
+  const int flags = confinable_type(context, family, call.integer(1));
+  if (flags == call.integer(1) && context.plan.can_copy_fds()) return Reply::proceed();
+  Fd socket = checked(Fd(::socket(family, flags | SOCK_CLOEXEC, protocol)));
+  if (!context.plan.can_copy_fds()) context.sockets.keep_copy(duplicate(socket.get()));
+  return Reply::inject(std::move(socket), (flags & SOCK_CLOEXEC) != 0);
+}
+
+Reply trap_socketpair(TrapContext& context, Call& call) {
+  if (call.integer(0) != AF_UNIX) return Reply::fail(EACCES);
+  const int flags = confinable_type(context, AF_UNIX, call.integer(1));
+  std::array<int, 2> ends{};
+  checked(::socketpair(AF_UNIX, flags | SOCK_CLOEXEC, call.integer(2), ends.data()));
+  const std::array<Fd, 2> owned{Fd(ends[0]), Fd(ends[1])};
+  for (int& end : ends) end = call.add_fd(end, (flags & SOCK_CLOEXEC) != 0);
+  call.write(call.argument(3), ends.data(), sizeof ends);
+  return Reply::done();
+}
+
+Reply trap_connect(TrapContext& context, Call& call) {
+  CallerSocket socket = callers_socket(context, call, EISCONN);
+  const SocketAddress address = SocketAddress::read(call, call.argument(1), call.integer(2));
+  const bool disconnects = address.family() == AF_UNSPEC;
+  if (is_ip(socket.family) && !disconnects) return connect_ip(context, call, std::move(socket), address);
+  if (socket.family == AF_UNIX && !disconnects) return connect_unix(context, call, std::move(socket), address);
+  if (!disconnects && socket.family != AF_NETLINK) return Reply::fail(EACCES);
+  // Such a socket is never connected, and disconnecting would untie it from loopback.
+  if (is_ip(socket.family) && socket.type == SOCK_DGRAM && !context.plan.network_open) return Reply::done();
+  return connect_for_caller(context, call, std::move(socket), address);
+}
+
+Reply trap_bind(TrapContext& context, Call& call) {
+  const CallerSocket socket = callers_socket(context, call, EINVAL);
+  const SocketAddress address = SocketAddress::read(call, call.argument(1), call.integer(2));
+  if (is_ip(socket.family)) return bind_ip(context, call, socket, address);
+  if (socket.family == AF_UNIX) return bind_unix(context, call, socket, address);
+  if (socket.family != AF_NETLINK) return Reply::fail(EACCES);
+  bind_for_caller(context, call, socket, address);
+  context.sockets.drop_copy(socket.fd.get());
+  return Reply::done();
+}
+
+Reply trap_listen(TrapContext& context, Call& call) {
+  const CallerSocket socket = callers_socket(context, call, 0);
+  if (is_ip(socket.family) && socket.type == SOCK_STREAM) prepare_ip_listener(context, socket);
+  checked(::listen(socket.fd.get(), call.integer(1)));
+  context.sockets.drop_copy(socket.fd.get());
+  return Reply::done();
+}
+
+Reply trap_sendto(TrapContext& context, Call& call) {
+  const auto socket = datagram_socket(context, call);
+  if (!socket) return Reply::proceed();
+  if (call.argument(2) > kLargestDatagram) return Reply::fail(EMSGSIZE);
+  const msghdr message{.msg_name = reinterpret_cast<void*>(call.argument(4)),
+                       .msg_namelen = static_cast<socklen_t>(call.argument(5))};
+  return Reply::done(relay_datagram(context, call, *socket, message, call.bytes(call.argument(1), call.argument(2))));
+}
+
+Reply trap_sendmsg(TrapContext& context, Call& call) {
+  const auto socket = datagram_socket(context, call);
+  if (!socket) return Reply::proceed();
+  const auto message = call.read<msghdr>(call.argument(1));
+  return Reply::done(relay_datagram(context, call, *socket, message, gather(call, message)));
+}
+
+// One message a call: the caller must already cope with a short count.
+Reply trap_sendmmsg(TrapContext& context, Call& call) {
+  const auto socket = call.integer(2) == 0 ? std::nullopt : datagram_socket(context, call);
+  if (!socket) return Reply::proceed();
+  const auto message = call.read<msghdr>(call.argument(1));
+
+  const auto sent = static_cast<unsigned>(relay_datagram(context, call, *socket, message, gather(call, message)));
+  call.write(call.argument(1) + offsetof(mmsghdr, msg_len), &sent, sizeof sent);
+  return Reply::done(1);
 }
 
 }  // namespace cordon

@@ -29,14 +29,14 @@ SocketAddress address_of(const std::string& path) {
 }
 
 void require_granted(const TrapContext& context, const std::string& name) {
-  Verdict verdict = socket_verdict(context.policy.files, name);
+  Verdict verdict = socket_verdict(context.files(), name);
   if (!verdict.allowed) throw Refusal{{Operation::connect, name, std::move(verdict)}};
 }
 
 // Daemons know their own leftover socket by ECONNREFUSED. Connecting a datagram socket tells, and no server sees it.
 bool is_stale(const SocketAddress& address) {
-  const Fd probe(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  return ::connect(probe.get(), address.get(), address.length) != 0 && errno == ECONNREFUSED;
+  const Fd socket(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return ::connect(socket.get(), address.get(), address.length) != 0 && errno == ECONNREFUSED;
 }
 
 // An address that leads straight to the checked directory, whatever is moved meanwhile.
@@ -59,7 +59,7 @@ bool enter_callers_directory(const TrapContext& context, Call& call, const std::
 // also have no symlink or dots: to bend such a path, that directory would have to move, with what is restricted in it.
 SocketAddress spelling_for_bind(TrapContext& context, Call& call, const std::string& name, const Resolved& target) {
   const bool direct = target.links.empty() && std::ranges::count(split(name, '/'), "..") == 0;
-  if (!target.through_proc && (direct || is_wholly_writable(context.policy.files, parent_path(target.path))) &&
+  if (!target.through_proc && (direct || is_wholly_writable(context.files(), parent_path(target.path))) &&
       (name.starts_with('/') || enter_callers_directory(context, call, name, target))) {
     return address_of(name);
   }
@@ -72,7 +72,7 @@ SocketAddress spelling_for_bind(TrapContext& context, Call& call, const std::str
 bool is_newly_bound(const TrapContext& context, int handle, const timespec& bound) {
   struct statx status{};
   if (::statx(handle, "", AT_EMPTY_PATH, STATX_BTIME | STATX_CTIME, &status) != 0) return false;
-  if ((status.stx_mask & STATX_BTIME) == 0) return context.policy.watch != Watch::none;
+  if ((status.stx_mask & STATX_BTIME) == 0) return context.plan.traps_files();
   const auto moment = [](const auto& time) { return std::pair<std::int64_t, std::int64_t>(time.tv_sec, time.tv_nsec); };
   // A file server's clock may be behind, but a move would have changed the ctime.
   return moment(status.stx_btime) >= moment(bound) || moment(status.stx_btime) == moment(status.stx_ctime);
@@ -81,18 +81,18 @@ bool is_newly_bound(const TrapContext& context, int handle, const timespec& boun
 Reply bind_path(TrapContext& context, Call& call, const CallerSocket& socket, const std::string& name) {
   const Resolved target = resolve(call, context.keeper, AT_FDCWD, name, LastLink::always_keep);
   if (target.error != 0 || target.status) return Reply::fail(target.status ? EADDRINUSE : target.error);
-  const FilePolicy& files = context.policy.files;
+  const FilePolicy& files = context.files();
   const bool granted =
       find_socket_grant(files, target.path, true) != nullptr && decide_name(files, target.path).restriction == nullptr;
   const Grant* grant = granted ? nullptr : require_name(context, call, Operation::bind, target);
   if (!granted) prepare_change(context, grant, target.path);
   const mode_t mode = creation_mode(context, call, 0777);
   if (!context.private_cwd) ::fchmod(socket.fd.get(), mode);
-  if (context.host.landlock_abi >= kOldestLandlockAbi)
+  if (context.plan.has_landlock())
     call.nested_rulesets.push_back(std::make_shared<Fd>(ruleset_binding_beneath(target.parent.get())));
   // What a glob would restrict does not hold a directory in place, so then no other run may be able to move it.
   const bool deeper = is_restricted_deeper(files, target.path);
-  const auto exclusive = deeper ? context.services.tree_locks->lock_exclusively(target.path) : nullptr;
+  const auto exclusive = deeper ? context.services.lock_tree(target.path) : nullptr;
   timespec before{};
   ::clock_gettime(CLOCK_REALTIME_COARSE, &before);
   bind_for_caller(

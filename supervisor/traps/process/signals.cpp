@@ -1,6 +1,5 @@
-// Signals, for kernels whose Landlock cannot scope them (before ABI 6).
+// UNTIL Linux 6.12: Landlock cannot keep signals within the sandbox, so these do.
 #include <linux/sockios.h>
-#include <seccomp.h>
 #include <sys/ioctl.h>
 
 #include <algorithm>
@@ -8,7 +7,7 @@
 #include <limits>
 
 #include "base/process_table.h"
-#include "supervisor/traps/context.h"
+#include "supervisor/traps/handlers.h"
 
 namespace cordon {
 namespace {
@@ -44,6 +43,22 @@ Audience audience_of(const TrapContext& context, pid_t group) {
   }
   return audience;
 }
+
+void require_owner(TrapContext& context, Call& call, pid_t owner) {
+  if (owner > 0) require_member(context, call, owner);
+  if (owner < 0 && (owner == std::numeric_limits<pid_t>::min() || audience_of(context, -owner).outsiders)) {
+    throw CallError{EPERM};
+  }
+}
+
+// On a terminal this makes the foreground job the owner, and that job may have members outside.
+Fd copy_unless_terminal(Call& call) {
+  Fd file = call.copy_fd(call.integer(0));
+  if (::isatty(file.get()) != 0) throw CallError{EPERM};
+  return file;
+}
+
+}  // namespace
 
 Reply trap_kill(TrapContext& context, Call& call) {
   const pid_t target = call.integer(0);
@@ -84,13 +99,6 @@ Reply trap_pidfd_signal(TrapContext& context, Call& call) {
   return Reply::of(::kill(static_cast<pid_t>(*target), call.integer(1)));
 }
 
-void require_owner(TrapContext& context, Call& call, pid_t owner) {
-  if (owner > 0) require_member(context, call, owner);
-  if (owner < 0 && (owner == std::numeric_limits<pid_t>::min() || audience_of(context, -owner).outsiders)) {
-    throw CallError{EPERM};
-  }
-}
-
 Reply trap_set_owner(TrapContext& context, Call& call) {
   require_owner(context, call, call.integer(2));
   return Reply::proceed();
@@ -109,13 +117,6 @@ Reply trap_set_socket_owner(TrapContext& context, Call& call) {
   return Reply::of(::ioctl(call.copy_fd(call.integer(0)).get(), FIOSETOWN, &owner));
 }
 
-// On a terminal this makes the foreground job the owner, and that job may have members outside.
-Fd copy_unless_terminal(Call& call) {
-  Fd file = call.copy_fd(call.integer(0));
-  if (::isatty(file.get()) != 0) throw CallError{EPERM};
-  return file;
-}
-
 Reply trap_set_async_flag(TrapContext& /*context*/, Call& call) {
   return Reply::of(::fcntl(copy_unless_terminal(call).get(), F_SETFL, call.integer(2)));
 }
@@ -123,23 +124,6 @@ Reply trap_set_async_flag(TrapContext& /*context*/, Call& call) {
 Reply trap_set_async_ioctl(TrapContext& /*context*/, Call& call) {
   const int on = call.read<int>(call.argument(2));
   return Reply::of(::ioctl(copy_unless_terminal(call).get(), FIOASYNC, &on));
-}
-
-}  // namespace
-
-TrapEntries signal_traps() {
-  return {{SCMP_SYS(kill), trap_kill},
-          {SCMP_SYS(tkill), trap_directed_signal},
-          {SCMP_SYS(tgkill), trap_directed_signal},
-          {SCMP_SYS(rt_sigqueueinfo), trap_directed_signal},
-          {SCMP_SYS(rt_tgsigqueueinfo), trap_directed_signal},
-          {SCMP_SYS(pidfd_send_signal), trap_pidfd_signal},
-          {SCMP_SYS(fcntl), trap_set_owner, F_SETOWN},
-          {SCMP_SYS(fcntl), trap_set_owner_extended, F_SETOWN_EX},
-          {SCMP_SYS(fcntl), trap_set_async_flag, F_SETFL},
-          {SCMP_SYS(ioctl), trap_set_socket_owner, FIOSETOWN},
-          {SCMP_SYS(ioctl), trap_set_socket_owner, SIOCSPGRP},
-          {SCMP_SYS(ioctl), trap_set_async_ioctl, FIOASYNC}};
 }
 
 }  // namespace cordon

@@ -11,7 +11,7 @@
 #include <random>
 
 #include "child/filter_store.h"
-#include "supervisor/traps/server.h"
+#include "supervisor/sandbox.h"
 #include "tests/support/catch.h"
 #include "tests/support/stage.h"
 
@@ -55,8 +55,8 @@ seccomp_data call_of(int number, std::initializer_list<std::uint64_t> arguments 
   return call;
 }
 
-std::vector<FilterNeeds> supervised_variants() {
-  std::vector<FilterNeeds> variants;
+std::vector<TrapPlan> supervised_variants() {
+  std::vector<TrapPlan> variants;
   for (const int version : {2, 4, 6, 9, 11}) {
     for (const Watch watch : {Watch::none, Watch::writes, Watch::all}) {
       variants.push_back({true, version, watch, version == 4, watch == Watch::all, version == 6, version == 9});
@@ -69,13 +69,32 @@ std::vector<FilterNeeds> supervised_variants() {
 
 TEST_CASE("every trapped call has a handler, and the busiest calls are never trapped") {
   std::mt19937_64 random(1);
-  for (const FilterNeeds& needs : supervised_variants()) {
-    const Filter filter = compile_filter(needs);
-    for (int number = 0; number < 480; ++number) {
-      const seccomp_data call = call_of(number, {random() % 20, random() % 20, random(), random(), random()});
-      CAPTURE(number);
-      if (evaluate(filter, call) == SCMP_ACT_NOTIFY) REQUIRE(find_handler(call) != nullptr);
+  const std::vector<Handler> handlers = trap_handlers().by_row;
+  for (const TrapPlan& plan : supervised_variants()) {
+    const Filter filter = compile_filter(plan);
+    const TrapIndex index(plan);
+    const auto is_trapped = [&](const seccomp_data& call) {
+      const bool trapped = evaluate(filter, call) == SCMP_ACT_NOTIFY;
+      const SyscallRule* rule = index.find(call);
+      if (trapped != (rule != nullptr && handlers.at(rule->handler) != nullptr)) FAIL(call.nr << " " << call.args[1]);
+      return trapped;
+    };
+    for (int number = 0; number < 480; ++number)
+      is_trapped(call_of(number, {random() % 20, random() % 20, random(), random(), random()}));
+    // Chance would never find an ioctl's request, so each row also gives the arguments that it looks for.
+    for (const SyscallRule& rule : syscall_rules(plan)) {
+      for (const std::vector<ArgumentTest>& tests : rule.arguments.alternatives) {
+        seccomp_data call = call_of(rule.number);
+        for (const ArgumentTest& test : tests) {
+          const bool equal = test.kind == ArgumentTest::Kind::masked_equal;
+          call.args[test.index] = equal ? test.value | (random() & ~test.mask) : test.value + 1;
+        }
+        CAPTURE(call.nr, call.args[1]);
+        REQUIRE(is_trapped(call) == rule.traps());
+      }
     }
+    CHECK(is_trapped(call_of(SCMP_SYS(ioctl), {0, TIOCGPTPEER})) == (plan.watch != Watch::none));
+    CHECK(is_trapped(call_of(SCMP_SYS(ioctl), {0, FIOASYNC})) == (plan.landlock_abi < 6));
     for (const int number :
          {SCMP_SYS(close), SCMP_SYS(clone), SCMP_SYS(read), SCMP_SYS(write), SCMP_SYS(umask), SCMP_SYS(mmap)}) {
       CHECK(evaluate(filter, call_of(number)) == SCMP_ACT_ALLOW);
@@ -85,8 +104,8 @@ TEST_CASE("every trapped call has a handler, and the busiest calls are never tra
 
 TEST_CASE("only unix streams and plain TCP are created unseen, whatever the high bits hold") {
   std::mt19937_64 random(2);
-  for (const FilterNeeds& needs : supervised_variants()) {
-    const Filter filter = compile_filter(needs);
+  for (const TrapPlan& plan : supervised_variants()) {
+    const Filter filter = compile_filter(plan);
     for (int round = 0; round < 3000; ++round) {
       const auto noise = [&] { return random() % 4 == 0 ? random() << 32U : 0; };
       const std::uint64_t family = 1 + random() % 46;
@@ -123,7 +142,7 @@ TEST_CASE("foreign and unknown system calls are refused") {
   }
 }
 
-TEST_CASE("calls that would pass the fences by are refused in every filter") {
+TEST_CASE("calls that would get around Landlock are refused in every filter") {
   const std::vector<std::pair<int, unsigned>> refused{{SCMP_SYS(io_uring_setup), ENOSYS},
                                                       {SCMP_SYS(io_uring_enter), ENOSYS},
                                                       {SCMP_SYS(io_uring_register), ENOSYS},
@@ -137,10 +156,10 @@ TEST_CASE("calls that would pass the fences by are refused in every filter") {
                                                       {SCMP_SYS(syslog), EPERM},
                                                       {SCMP_SYS(mq_open), EACCES},
                                                       {SCMP_SYS(mq_unlink), EACCES}};
-  std::vector<FilterNeeds> variants = supervised_variants();
+  std::vector<TrapPlan> variants = supervised_variants();
   variants.push_back({.supervised = false, .landlock_abi = 6, .watch = Watch::none});
-  for (const FilterNeeds& needs : variants) {
-    const Filter filter = compile_filter(needs);
+  for (const TrapPlan& plan : variants) {
+    const Filter filter = compile_filter(plan);
     for (const auto& [number, error] : refused) {
       INFO("system call " << number);
       CHECK(evaluate(filter, call_of(number)) == SCMP_ACT_ERRNO(error));
@@ -153,8 +172,8 @@ TEST_CASE("calls that would pass the fences by are refused in every filter") {
 TEST_CASE("each prebuilt filter is the one that would be compiled") {
   if (prebuilt_filters().empty()) skip("this build has no prebuilt filters");
   for (const PrebuiltFilter& prebuilt : prebuilt_filters()) {
-    const Filter compiled = compile_filter(prebuilt.needs);
-    CHECK(std::ranges::equal(std::as_bytes(filter_for(prebuilt.needs)), std::as_bytes(std::span(compiled))));
+    const Filter compiled = compile_filter(prebuilt.plan);
+    CHECK(std::ranges::equal(std::as_bytes(filter_for(prebuilt.plan)), std::as_bytes(std::span(compiled))));
   }
 }
 

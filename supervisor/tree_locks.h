@@ -12,7 +12,7 @@
 
 namespace cordon {
 
-// Tells the user's other runs which trees this one can write, for as long as it lives. A claim is a shared lock on a
+// Tells the user's other runs which trees this one can write, for as long as it lives. It holds a shared lock on a
 // byte of one empty file, chosen by the path's hash, so nothing is stored and a killed run leaves nothing behind.
 class TreeLocks {
  public:

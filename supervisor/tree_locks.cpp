@@ -1,4 +1,4 @@
-#include "supervisor/traps/tree_locks.h"
+#include "supervisor/tree_locks.h"
 
 #include <cstring>
 

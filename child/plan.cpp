@@ -1,0 +1,63 @@
+#include "child/plan.h"
+
+#include <algorithm>
+
+#include "base/path.h"
+
+namespace cordon {
+
+Plan::Plan(const Policy& policy, const HostAbilities& host)
+    : TrapPlan{.supervised = host.can_supervise,
+               .landlock_abi = std::min(host.landlock_abi, abi::kUdp),  // cordon uses nothing of a later one
+               .watch = watch_on_host(policy, host),
+               .trap_exec = policy.watch == Watch::all || !brokered_names(policy.commands).empty(),
+               .trap_every_socket = !host.can_copy_fds,
+               .network_open = policy.network.mode == NetworkMode::open,
+               .nothing_writable = policy.files.read_only && policy.tmpdir.empty()},
+      policy_(policy) {
+  for (const Grant& grant : files().grants) marks_.push_back(mark(grant));
+}
+
+Plan::Marks Plan::mark(const Grant& grant) {
+  const bool writable = includes(grant.access, Access::write);
+  Marks marks;
+  for (const Restriction& rule : files().restrictions) {
+    if (!rule.affects(grant)) continue;
+    marks.guarded = writable;
+    if (rule.hiding_in(grant) != Hiding::by_splitting) continue;
+    marks.split = true;
+    trap_listings = trap_listings || !rule.names_visible;
+  }
+  if (!writable || grant.kind == GrantKind::device) return marks;
+  const auto is_saved_within = [&](const Grant& other) {
+    return includes(other.access, Access::write) && (other.kind == GrantKind::tree || other.kind == GrantKind::file) &&
+           is_within(other.path, grant.path);
+  };
+  marks.guarded = marks.guarded || grant.movable || grant.kind == GrantKind::file ||
+                  (policy_.rollback.enabled && std::ranges::any_of(files().grants, is_saved_within));
+  return marks;
+}
+
+// Landlock's rule for a single file or a split tree's pieces stays with the inodes of the start.
+bool Plan::landlock_reads(const Grant* grant) const {
+  return grant != nullptr && grant->kind != GrantKind::file && !is_split(*grant);
+}
+
+// A tree of the user's is written by the supervisor even where it is not guarded, so that the change is recorded.
+bool Plan::landlock_writes(const Grant* grant) const {
+  return grant != nullptr && grant->kind != GrantKind::tree && !is_guarded(*grant);
+}
+
+bool Plan::holds_unguarded_grant(std::string_view directory) const {
+  return std::ranges::any_of(files().grants, [&](const Grant& grant) {
+    return includes(grant.access, Access::write) && !is_guarded(grant) && is_within(grant.path, directory);
+  });
+}
+
+bool Plan::lies_in_unguarded_grant(std::string_view path) const {
+  return std::ranges::any_of(files().grants, [&](const Grant& grant) {
+    return includes(grant.access, Access::write) && !is_guarded(grant) && grant.covers(path);
+  });
+}
+
+}  // namespace cordon
