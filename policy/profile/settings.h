@@ -44,6 +44,7 @@ struct FilesystemSettings {
   std::vector<RestrictionSetting> protect;
   std::vector<RestrictionSetting> bypass;
   std::vector<SocketSetting> unix_sockets;
+  Strings read_above;          // names to read in each directory above the workspace
   Strings create_directories;  // filesystem.create: made before the run, so that they can be granted
   Strings quiet;               // filesystem.suppress_save_prompt: refusals that the footer leaves out
 };
@@ -62,7 +63,10 @@ struct CredentialSetting {
   std::string tls_ca;
   EndpointPolicy endpoints;  // endpoint_rules and endpoint_policy
   Origin origin;
+  std::shared_ptr<const RouteOptions> options;
 };
+
+struct LoginSettings;
 
 struct NetworkSettings {
   bool observe = false;       // run the proxy even with no host allowed, to see which are asked for
@@ -80,6 +84,9 @@ struct NetworkSettings {
   std::vector<PortRange> connect_ports;  // direct TCP to any address that is not the host's own
   UpstreamChoice upstream;
   std::uint16_t proxy_port = 0;
+  std::shared_ptr<const LoginSettings> logins;
+  bool shield_login = false;
+  bool allow_other_logins = false;
 };
 
 struct ToolCredentialUse {
@@ -167,6 +174,7 @@ struct Settings {
   bool private_tmp = false;
   bool allow_gpu = false;
   bool keep_processes = false;
+  bool acp = false;
   bool supervised = true;  // false for `cordon wrap`
   Strings waive;
   Strings command_options;  // put before the command's own arguments

@@ -76,6 +76,7 @@ struct Policy {
   std::map<std::string, std::string> secrets;  // variables that get a real key at the launch, and where each key is
   Strings withheld_variables;
   bool keep_processes = false;
+  bool acp = false;  // stdin and stdout carry the Agent Client Protocol, which is filtered
 
   // False for danger_full_access and the tiers that do not isolate rights.
   bool confined() const {

@@ -24,6 +24,7 @@
   X(no_token) X(proxy_failed) \
   X(resolve_failed) X(server_name_mismatch) X(tls_unexpected) X(too_many_connections) X(unknown_route) \
   X(upstream_proxy_refused) X(upstream_tls_failed) \
+  X(other_login) X(rate_limited) X(key_unavailable) X(token_in_reply) X(body_too_large) X(cannot_sign) \
   /* processes */ \
   X(outside_process) X(outside_ipc) X(nested_sandbox) \
   /* tools */ \

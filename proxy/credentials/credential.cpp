@@ -24,23 +24,12 @@ void find_phantom(std::string_view text, Strings& found) {
 
 }  // namespace
 
-std::string new_phantom_key() {
-  return std::string(kPhantomPrefix).append(random_hex(kPhantomBytes)).append(kPhantomSuffix);
-}
-
 Strings phantom_keys_in(const Head& request) {
   Strings found;
   find_phantom(request.target, found);
   find_phantom(login_in(request.get("authorization")), found);
   for (const Field& field : request.fields) find_phantom(field.value, found);
   return found;
-}
-
-std::string without_phantom_keys(std::string text) {
-  for (std::size_t at = text.find(kPhantomPrefix); at != kNone; at = text.find(kPhantomPrefix, at)) {
-    text.replace(at, kPhantomLength, "PHANTOM");
-  }
-  return text;
 }
 
 std::string login_in(std::string_view authorization) {

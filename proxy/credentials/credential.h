@@ -4,18 +4,15 @@
 #include <string>
 
 #include "policy/rules/credential_route.h"
+#include "policy/rules/phantom.h"
 #include "proxy/credentials/secret.h"
 #include "proxy/http/http.h"
 #include "proxy/tls/tls.h"
 
 namespace cordon::proxy {
 
-std::string new_phantom_key();
-
 // Whatever looks like a phantom key in a request's target and fields, Basic logins included.
 Strings phantom_keys_in(const Head& request);
-
-std::string without_phantom_keys(std::string text);
 
 // The decoded `user:password` of an Authorization value, or the token of a Bearer one. Else empty.
 std::string login_in(std::string_view authorization);
