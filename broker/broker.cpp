@@ -80,8 +80,11 @@ bool Broker::ask(const Requester& requester, int channel, const RunRequest& requ
   if (!services_.approver) return false;
   auto answer = std::make_shared<std::promise<bool>>();
   std::future<bool> approved = answer->get_future();
-  services_.approver({ApprovalKind::command, Operation::run, shell_line(command_line(request)),
-                      requester.policy->name + " (pid " + std::to_string(requester.pid) + ")", verdict.verdict.reason,
+  services_.approver({ApprovalKind::command,
+                      Operation::run,
+                      shell_line(command_line(request)),
+                      {requester.policy->name, requester.pid},
+                      verdict.verdict.reason,
                       verdict.approval},
                      [answer](bool yes) { answer->set_value(yes); });
   while (approved.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {

@@ -1,6 +1,7 @@
 // The one file that includes CLI11, which is slow to compile.
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "cli/flags/command.h"
@@ -65,12 +66,23 @@ void add_option(CLI::App& app, const OptionSpec& spec) {
   option->allow_extra_args(spec.repeatable && spec.positional());
 }
 
+// CLI11 lists groups, and the commands in each, in the order in which they are added.
+void add_grouped_commands(CLI::App& app, const Command& root) {
+  constexpr std::array kHeadings{"Start something", "While it runs", "Afterwards", "Decide what is allowed",
+                                 "This machine"};
+  std::vector<const Command*> commands;
+  for (const auto& child : root.subcommands) commands.push_back(child.get());
+  std::ranges::stable_sort(commands, {},
+                           [](const Command* each) { return std::pair(each->group, each->name != "run"); });
+  for (const Command* each : commands)
+    app.add_subcommand(each->name, each->summary)->group(kHeadings.at(static_cast<std::size_t>(each->group)));
+}
+
 // `given` limits the options to those that may be in use: CLI11 compares each new option with all the others.
 void describe(CLI::App& app, const Command& command, const std::vector<const OptionSpec*>* given) {
   for (const OptionSpec& spec : command.options) {
     if (given == nullptr || spec.positional() || std::ranges::count(*given, &spec) > 0) add_option(app, spec);
   }
-  for (const auto& child : command.subcommands) app.add_subcommand(child->name, child->summary);
   std::string footer = command.command_line != nullptr ? "The command and its arguments follow the options.\n\n" : "";
   if (!command.examples.empty()) footer += "Examples:\n  " + join(command.examples, "\n  ");
   app.footer(footer);
@@ -109,7 +121,12 @@ int dispatch(const Strings& arguments) {
   }
 
   CLI::App app(command->summary, usage);
-  if (command == &root) app.set_version_flag("--version", "cordon " CORDON_VERSION);
+  if (command == &root) {
+    app.set_version_flag("--version", "cordon " CORDON_VERSION);
+    add_grouped_commands(app, root);
+  } else {
+    for (const auto& child : command->subcommands) app.add_subcommand(child->name, child->summary);
+  }
   describe(app, *command, needs_every_option ? nullptr : &given);
   try {
     std::ranges::reverse(own);

@@ -27,6 +27,9 @@ class Service {
   virtual void equip(const Requester& /*sandbox*/, SandboxServices& /*services*/) {}
   // For the command's sandbox alone.
   virtual void prepare_command(SandboxLaunch& /*launch*/, SandboxServices& /*services*/) {}
+  // `cordon allow` has changed the command's policy. On the main thread; `now` lives as long as the run. It may throw
+  // Error, and is then called again with the policy as it was.
+  virtual void follow_policy(const Policy& /*now*/) {}
   // The command's sandbox has ended. No thread of this service may be left afterwards.
   virtual void stop() {}
   // Every service has stopped, and no process is left. This one is destroyed next.
@@ -42,7 +45,7 @@ struct Session {
   const Policy& policy = run.policy;
   const HostEnv& host = run.host;
   const Approver approver = control.approver();
-  const Writable writable = std::bind_front(anyone_writes, std::cref(policy));
+  Writable writable = std::bind_front(anyone_writes, std::cref(policy));  // the first service adds the live grants
   const std::map<const Policy*, Plan> plans = all_plans(run);
   Proxy* proxy = nullptr;
   std::vector<std::unique_ptr<Service>> services;

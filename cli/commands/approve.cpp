@@ -36,7 +36,7 @@ std::string question_text(const PendingApproval& pending) {
   const ApprovalRequest& request = pending.request;
   return fmt::format("{} approval needed (request {}, denied in {} s)\n  {:<8} {}\n  {:<8} {}\n  {:<8} {}\n{}",
                      styled("cordon:", Style::bold, STDERR_FILENO), pending.id, pending.seconds_left,
-                     fitted(request.operation.name()), fitted(request.target), "asked by", fitted(request.asker),
+                     fitted(request.operation.name()), fitted(request.target), "asked by", fitted(request.asker.text()),
                      "because", fitted(request.reason), lasting_effect(request));
 }
 
@@ -87,7 +87,7 @@ nlohmann::ordered_json request_json(const Found& found) {
           {"kind", approval_kind_name(request.kind)},
           {"operation", bytes_to_json(request.operation.name())},
           {"target", bytes_to_json(request.target)},
-          {"asker", bytes_to_json(request.asker)},
+          {"asker", bytes_to_json(request.asker.text())},
           {"reason", bytes_to_json(request.reason)},
           {"seconds_left", found.pending.seconds_left}};
 }
@@ -99,7 +99,7 @@ int list_requests(const std::vector<Found>& requests, bool json) {
     const auto& [id, request, seconds_left] = found.pending;
     entries.push_back(request_json(found));
     rows.push_back({id, found.session.name.empty() ? found.session.id : printable(found.session.name),
-                    fmt::format("{} s", seconds_left), printable(request.asker),
+                    fmt::format("{} s", seconds_left), printable(request.asker.text()),
                     printable(request.operation.name() + " " + request.target)});
   }
   if (json) {
@@ -158,7 +158,8 @@ void define(Command& command) {
   command.action = [&flags] { return approve(flags); };
 }
 
-const Subcommand kApprove{"approve", "Answer a running sandbox's request from another terminal", define};
+const Subcommand kApprove{"approve", "Answer a running sandbox's request from another terminal", define,
+                          HelpGroup::during};
 
 }  // namespace
 

@@ -34,8 +34,9 @@ void define_detach(Command& command) {
   };
 }
 
-const Subcommand kAttach{"attach", "Put a detached run on this terminal", define_attach};
-const Subcommand kDetach{"detach", "Take a run off the terminal that is attached to it", define_detach};
+const Subcommand kAttach{"attach", "Put a detached run on this terminal", define_attach, HelpGroup::during};
+const Subcommand kDetach{"detach", "Take a run off the terminal that is attached to it", define_detach,
+                         HelpGroup::during};
 
 }  // namespace
 

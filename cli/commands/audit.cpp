@@ -128,7 +128,7 @@ void define(Command& audit) {
   cleanup.examples = {"cordon audit cleanup --older-than 90d --keep 100"};
 }
 
-const Subcommand kAudit{"audit", "Read and verify the signed records of runs", define};
+const Subcommand kAudit{"audit", "Read and verify the signed records of runs", define, HelpGroup::after};
 
 }  // namespace
 

@@ -213,7 +213,7 @@ void define_isolation(Command& command) {
   verb("wrap", "Print the command line that would isolate a command", wrap).command_line = &options.argv;
 }
 
-const Subcommand kIsolation{"isolation", "Inspect the isolation tiers", define_isolation};
+const Subcommand kIsolation{"isolation", "Inspect the isolation tiers", define_isolation, HelpGroup::policy};
 
 }  // namespace
 }  // namespace cordon

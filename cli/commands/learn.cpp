@@ -100,7 +100,8 @@ void define(Command& command) {
   command.action = [&options] { return learn(options); };
 }
 
-const Subcommand kLearn{"learn", "Run a command confined, and draft a profile from its refusals", define};
+const Subcommand kLearn{"learn", "Run a command confined, and draft a profile from its refusals", define,
+                        HelpGroup::policy};
 
 }  // namespace
 }  // namespace cordon

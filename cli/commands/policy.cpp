@@ -67,7 +67,7 @@ void define(Command& command) {
   listing.action = [&options] { return modes(options); };
 }
 
-const Subcommand kPolicy{"policy", "Resolve the policy, or list the modes", define};
+const Subcommand kPolicy{"policy", "Resolve the policy, or list the modes", define, HelpGroup::policy};
 
 }  // namespace
 }  // namespace cordon

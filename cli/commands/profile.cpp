@@ -264,7 +264,7 @@ void define(Command& command) {
   start.flag("--force", options.force, "Replace a file that exists");
 }
 
-const Subcommand kProfile{"profile", "List, inspect, check and create profiles", define};
+const Subcommand kProfile{"profile", "List, inspect, check and create profiles", define, HelpGroup::policy};
 
 }  // namespace
 }  // namespace cordon

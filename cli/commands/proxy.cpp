@@ -91,7 +91,7 @@ void define(Command& command) {
   command.action = [&flags] { return run_proxy(flags); };
 }
 
-const Subcommand kProxy{"proxy", "Run the filtering proxy alone, for a container or a VM", define};
+const Subcommand kProxy{"proxy", "Run the filtering proxy alone, for a container or a VM", define, HelpGroup::start};
 
 }  // namespace
 }  // namespace cordon

@@ -210,10 +210,10 @@ void define_prune(Command& command) {
   command.examples = {"cordon prune", "cordon prune --older-than 7d"};
 }
 
-const Subcommand kPs{"ps", "List the runs that are going on", define_ps};
-const Subcommand kInspect{"inspect", "Describe one run", define_inspect};
-const Subcommand kLogs{"logs", "Print a detached run's output", define_logs};
-const Subcommand kStop{"stop", "End a run and all its processes", define_stop};
+const Subcommand kPs{"ps", "List the runs that are going on", define_ps, HelpGroup::during};
+const Subcommand kInspect{"inspect", "Describe one run", define_inspect, HelpGroup::during};
+const Subcommand kLogs{"logs", "Print a detached run's output", define_logs, HelpGroup::during};
+const Subcommand kStop{"stop", "End a run and all its processes", define_stop, HelpGroup::during};
 const Subcommand kPrune{"prune", "Forget the detached runs that have ended, and their output", define_prune};
 
 }  // namespace

@@ -351,7 +351,7 @@ void define(Command& rollback) {
   cleanup.flag("--dry-run", options.dry_run, "Only list what would be removed");
 }
 
-const Subcommand kRollback{"rollback", "See and undo what a run with --rollback changed", define};
+const Subcommand kRollback{"rollback", "See and undo what a run with --rollback changed", define, HelpGroup::after};
 
 }  // namespace
 

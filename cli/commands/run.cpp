@@ -104,8 +104,8 @@ void define_shell(Command& command) {
   };
 }
 
-const Subcommand kRun{"run", "Run a command in a sandbox", define_run};
-const Subcommand kShell{"shell", "Start your shell in a sandbox", define_shell};
+const Subcommand kRun{"run", "Run a command in a sandbox", define_run, HelpGroup::start};
+const Subcommand kShell{"shell", "Start your shell in a sandbox", define_shell, HelpGroup::start};
 
 }  // namespace
 

@@ -114,7 +114,7 @@ void define(Command& command) {
   command.action = [&flags] { return explain(flags); };
 }
 
-const Subcommand kWhy{"why", "Say whether something would be allowed, and by which rule", define};
+const Subcommand kWhy{"why", "Say whether something would be allowed, and by which rule", define, HelpGroup::policy};
 
 }  // namespace
 }  // namespace cordon

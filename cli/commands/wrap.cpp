@@ -36,7 +36,8 @@ void define(Command& command) {
   command.action = [&flags] { return wrap(flags); };
 }
 
-const Subcommand kWrap{"wrap", "Confine a command and execute it, with no supervisor, proxy or record", define};
+const Subcommand kWrap{"wrap", "Confine a command and execute it, with no supervisor, proxy or record", define,
+                       HelpGroup::start};
 
 }  // namespace
 }  // namespace cordon

@@ -50,8 +50,9 @@ void Command::positionals(std::string value_name, Strings& target, std::string h
   repeated(std::move(names), std::move(value_name), target, std::move(help));
 }
 
-Subcommand::Subcommand(const char* its_name, const char* its_summary, void (*its_define)(Command&)) noexcept
-    : name(its_name), summary(its_summary), define(its_define), next(registered) {
+Subcommand::Subcommand(const char* its_name, const char* its_summary, void (*its_define)(Command&),
+                       HelpGroup its_group) noexcept
+    : name(its_name), summary(its_summary), define(its_define), group(its_group), next(registered) {
   registered = this;
 }
 
@@ -66,7 +67,11 @@ Command describe_commands(const std::string& only) {
   root.name = "cordon";
   root.summary = "Let a command work in its project and touch nothing else.";
   root.examples = {"cordon run -- claude", "cordon why --path ~/.ssh --op read", "cordon audit verify --last"};
-  for (const Subcommand* entry : chosen) entry->define(root.subcommand(entry->name, entry->summary));
+  for (const Subcommand* entry : chosen) {
+    Command& command = root.subcommand(entry->name, entry->summary);
+    command.group = entry->group;
+    entry->define(command);
+  }
   return root;
 }
 

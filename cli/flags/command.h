@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -22,10 +23,14 @@ struct OptionSpec {
   bool positional() const { return !names.starts_with('-'); }
 };
 
+// The headings of `cordon --help`, in their order.
+enum class HelpGroup : std::uint8_t { start, during, after, policy, machine };
+
 // The description of one command. The parser, --help, the man page and the completions are all made from it.
 struct Command {
   std::string name;
   std::string summary;
+  HelpGroup group = HelpGroup::machine;  // of a top-level command
   Strings examples;
   std::vector<OptionSpec> options;
   std::vector<std::unique_ptr<Command>> subcommands;
@@ -53,11 +58,13 @@ struct Command {
 
 // A top-level subcommand. Each file of cli/ holds one as a constant; `define` runs only if it is needed.
 struct Subcommand {
-  Subcommand(const char* its_name, const char* its_summary, void (*its_define)(Command&)) noexcept;
+  Subcommand(const char* its_name, const char* its_summary, void (*its_define)(Command&),
+             HelpGroup its_group = HelpGroup::machine) noexcept;
 
   const char* name;
   const char* summary;
   void (*define)(Command&);
+  HelpGroup group;
   const Subcommand* next;
 };
 

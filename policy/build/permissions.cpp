@@ -87,7 +87,7 @@ Permission Permission::asked_by(const ApprovalRequest& request) {
     permission.operation = request.operation.only_reads() ? Operation::read : Operation::write;
     permission.directory = request.operation == Operation::list || request.operation == Operation::mkdir;
   } else if (request.kind != ApprovalKind::host) {
-    permission.caller = request.asker.substr(0, request.asker.rfind(" (pid "));
+    permission.caller = request.asker.name;
   }
   return permission;
 }

@@ -175,6 +175,7 @@ struct Settings {
   bool allow_gpu = false;
   bool keep_processes = false;
   bool acp = false;
+  bool agent_hooks = true;
   bool supervised = true;  // false for `cordon wrap`
   Strings waive;
   Strings command_options;  // put before the command's own arguments

@@ -37,11 +37,19 @@ struct ApprovalRules {
 
 enum class ApprovalKind : std::uint8_t { path, host, endpoint, command };
 
+struct Asker {
+  std::string name;  // for a path, the program's; otherwise "session", or a tool's name
+  int pid = 0;       // if it is known
+
+  std::string text() const { return pid == 0 ? name : name + " (pid " + std::to_string(pid) + ")"; }
+  bool operator==(const Asker&) const = default;
+};
+
 struct ApprovalRequest {
   ApprovalKind kind = ApprovalKind::path;
   Operation operation;
   std::string target;  // a resolved path, host:port, a URL or a command line; not yet escaped
-  std::string asker;   // a program and pid, or a tool's name
+  Asker asker;
   std::string reason;
   ApprovalRoute route;
 };

@@ -27,6 +27,7 @@ struct Grant {
   bool executable = true;
   bool create = false;   // made when the run starts
   bool movable = false;  // another sandbox of the run may rename it, and the right to write must not go along
+  bool live = false;     // given after the launch, so Landlock knows nothing of it
 
   bool is_tree() const { return kind == GrantKind::tree || kind == GrantKind::scratch; }
   bool covers(std::string_view candidate) const;

@@ -14,6 +14,7 @@ class Operation {
     read, list, write, create, truncate, mkdir, symlink, link, rename, remove,
     chmod, chown, set_times, set_xattr, set_flags, git_config, execute,
     socket, bind, listen, connect, send, resolve, signal, ipc, unshare, run, browse,
+    rename_to_new,  // a rename, as the name that it makes sees it
     http_request,
   };
   // clang-format on

@@ -14,6 +14,8 @@ std::string Origin::text() const {
       return "tool " + name;
     case Kind::saved_approval:
       return "saved approval";
+    case Kind::live_grant:
+      return "cordon allow";
     default:
       return name;
   }

@@ -17,6 +17,7 @@ struct Origin {
     network_profile,
     tool,
     saved_approval,
+    live_grant,
   };
 
   Kind kind = Kind::cordon;

@@ -77,6 +77,7 @@ struct Policy {
   Strings withheld_variables;
   bool keep_processes = false;
   bool acp = false;  // stdin and stdout carry the Agent Client Protocol, which is filtered
+  bool agent_hooks = true;
 
   // False for danger_full_access and the tiers that do not isolate rights.
   bool confined() const {

@@ -12,6 +12,8 @@ std::string Fix::text() const {
                               "--read-file",
                               "--allow",
                               "--allow-file",
+                              "--write",
+                              "--write-file",
                               "--bypass-protection",
                               "--mode",
                               "--allow-unix-socket",

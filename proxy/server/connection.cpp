@@ -52,7 +52,7 @@ Task<Verdict> Connection::ask(const Verdict& verdict, ApprovalKind kind, const A
   request.kind = kind;
   request.operation = kind == ApprovalKind::host ? Operation::connect : attempt.operation;
   request.target = kind == ApprovalKind::host ? attempt.server->text() : without_phantom_keys(attempt.target);
-  request.asker = client_->name;
+  request.asker.name = client_->name;
   request.reason = verdict.reason;
   if (kind == ApprovalKind::endpoint && !attempt.query.empty())
     request.reason += "; its query is " + shown(redact_url(attempt.query));

@@ -207,7 +207,7 @@ void ApprovalQueue::record(const ApprovalRequest& request, const ApprovalAnswer&
                      .text("kind", approval_kind_name(request.kind))
                      .text("operation", request.operation.name())
                      .text("target", target)
-                     .text("asker", request.asker)
+                     .text("asker", request.asker.text())
                      .flag("approved", answer.approved)
                      .text("scope", scope_name(answer.scope))
                      .text("backend", answer.source_name()));

@@ -16,7 +16,7 @@ std::string webhook_request_body(const ApprovalRequest& request, const std::stri
                                 {"kind", approval_kind_name(request.kind)},
                                 {"operation", bytes_to_json(request.operation.name())},
                                 {"target", bytes_to_json(request.target)},
-                                {"asker", bytes_to_json(request.asker)},
+                                {"asker", bytes_to_json(request.asker.text())},
                                 {"reason", bytes_to_json(request.reason)}}
       .dump();
 }

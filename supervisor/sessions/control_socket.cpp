@@ -81,15 +81,18 @@ Strings pending_fields(const PendingApproval& pending) {
           std::string(approval_kind_name(request.kind)),
           request.operation.name(),
           request.target,
-          request.asker,
+          request.asker.text(),
           request.reason,
           std::to_string(pending.seconds_left)};
 }
 
 PendingApproval pending_from(const Strings& fields) {
   return {fields[1],
-          {parse_approval_kind(fields[2]).value_or(ApprovalKind::path), Operation::named(fields[3]), fields[4],
-           fields[5], fields[6]},
+          {parse_approval_kind(fields[2]).value_or(ApprovalKind::path),
+           Operation::named(fields[3]),
+           fields[4],
+           {fields[5]},
+           fields[6]},
           static_cast<std::int64_t>(parse_unsigned(fields[7]).value_or(0))};
 }
 

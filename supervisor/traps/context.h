@@ -42,6 +42,8 @@ struct ProxyHooks {
   std::function<std::uint16_t(std::uint16_t source_port, const IpEndpoint& destination)> expect;
 };
 
+class ExecLog;
+
 // While it lives, no other run can write at or beneath some path.
 using TreeLock = std::shared_ptr<void>;
 
@@ -58,6 +60,7 @@ struct SandboxServices {
   std::function<TreeLock(const std::string& path)> lock_tree;  // null if another run can write there
   Approver approver;  // set if the sandbox may ask for paths outside its grants
   std::function<bool(const Denial&)> worth_asking;
+  ExecLog* exec_log = nullptr;
   std::optional<JournalHooks> journal;
   std::optional<ProxyHooks> proxy;
 };

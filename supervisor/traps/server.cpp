@@ -22,6 +22,16 @@ Reply run_blocking(const Call& call, const std::function<Reply()>& work) {
   }
 }
 
+// A thread's own name says little: "Bun Pool 0".
+Asker asker_of(Call& call) {
+  try {
+    const pid_t process = call.process();
+    return {process_facts(process).value_or(ProcessFacts{}).name, process};
+  } catch (const CallError&) {
+    return {"", call.thread()};
+  }
+}
+
 bool has_hung_up(int listener) {
   pollfd entry{listener, POLLIN, 0};
   return ::poll(&entry, 1, 0) > 0 && (entry.revents & POLLIN) == 0;
@@ -153,14 +163,14 @@ bool TrapServer::may_ask(const Refusal& refusal) const {
 
 Reply TrapServer::ask_and_retry(Call& call, Handler handler, Refusal refusal, const std::atomic<bool>& given_up) {
   constexpr std::size_t kMostQuestions = 4;
-  const std::string program = process_facts(call.thread()).value_or(ProcessFacts{}).name;
+  const Asker asker = asker_of(call);
   while (may_ask(refusal) && call.approved.size() < kMostQuestions) {
     auto answer = std::make_shared<std::promise<bool>>();
     std::future<bool> approved = answer->get_future();
     context_.services.approver({.kind = ApprovalKind::path,
                                 .operation = refusal.denial.operation,
                                 .target = refusal.denial.target,
-                                .asker = program + " (pid " + std::to_string(call.thread()) + ")",
+                                .asker = asker,
                                 .reason = refusal.denial.verdict.reason},
                                [answer](bool yes) { answer->set_value(yes); });
     while (!given_up && approved.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {

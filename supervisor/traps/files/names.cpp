@@ -201,7 +201,7 @@ Reply rename_name(TrapContext& context, Call& call, PathArgument from, PathArgum
   if (journal != nullptr) journal->after_rename(reply.value == 0);
   if (reply.value == 0) {
     note_change(context, source_grant, Operation::rename, source.path);
-    note_change(context, target_grant, Operation::rename, target.path);
+    note_change(context, target_grant, target.status ? Operation::rename : Operation::rename_to_new, target.path);
   }
   return reply;
 }

@@ -126,7 +126,7 @@ TEST_CASE("an approver decides on unlisted hosts and marked endpoints without ho
   std::function<void(bool)> pending;
   fixture.options.approver = [&](const ApprovalRequest& request, std::function<void(bool)> answer) {
     const std::lock_guard lock(mutex);
-    asked.push_back(request.asker + " " + request.operation.name() + " " + request.target + " " +
+    asked.push_back(request.asker.text() + " " + request.operation.name() + " " + request.target + " " +
                     request.route.backend);
     if (request.kind == ApprovalKind::host) return answer(false);
     pending = std::move(answer);

@@ -17,7 +17,7 @@ struct Queue : EventSink {
   void record(const Event& /*event*/) override { ++recorded; }
 
   void ask(const std::string& operation, const std::string& target, ApprovalKind kind = ApprovalKind::path) {
-    queue.approver()({kind, Operation::named(operation), target, "session (pid 1)"},
+    queue.approver()({kind, Operation::named(operation), target, {"session", 1}},
                      [this](bool approved) { ++(approved ? yes : no); });
     Poller poller;
     queue.add_to(poller);
