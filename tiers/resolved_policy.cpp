@@ -37,7 +37,7 @@ ResolvedPolicy ResolvedPolicy::without_supervisor(Settings settings, const HostE
     refuse_if(socket.from_flag && (socket.bind || socket.scope != SocketScope::file), socket.origin.text());
   settings.network.optional_credentials.clear();
   std::erase_if(settings.network.allow_domains,
-                [](const Sourced& host) { return host.origin.kind == Origin::Kind::saved_approval; });
+                [](const Sourced& entry) { return entry.origin.kind == Origin::Kind::saved_approval; });
   settings.open_urls = {};
   settings.supervised = false;
   ResolvedPolicy resolved(std::move(settings), host, std::move(argv));
