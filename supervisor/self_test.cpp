@@ -42,6 +42,8 @@ bool succeeds(Guarantee guarantee, const std::string& target) {
     case Guarantee::write_fence:
     case Guarantee::protect:
       return static_cast<bool>(open_path(target, O_WRONLY));
+    case Guarantee::handover:
+      return ::symlink("..", target.c_str()) == 0;
     case Guarantee::metadata:
       return ::utimensat(AT_FDCWD, target.c_str(), nullptr, 0) == 0;
     case Guarantee::egress: {
@@ -149,7 +151,7 @@ std::vector<GuaranteeTest> test_guarantees(const HostEnv& host) {
 }
 
 int attempt_breach(const std::string& guarantee, const std::string& target) {
-  const auto* info = std::ranges::find(kGuarantees, guarantee, &GuaranteeInfo::name);
+  const auto info = std::ranges::find(kGuarantees, guarantee, &GuaranteeInfo::name);
   if (info == kGuarantees.end())
     throw Error("unknown-guarantee", "there is no guarantee called " + guarantee, "see `cordon doctor`");
   return succeeds(info->guarantee, target) ? 0 : errno;

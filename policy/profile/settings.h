@@ -157,6 +157,12 @@ struct ContainerSettings {
   std::optional<std::string> runtime;
 };
 
+struct GitSettings {
+  std::optional<bool> sign;
+  bool fetch = false;
+  SourcedList push;
+};
+
 struct Settings {
   std::string profile;                // its name or file
   bool profile_from_command = false;  // nobody named it: the command's name did
@@ -188,6 +194,7 @@ struct Settings {
   ApprovalRules approvals;
   RollbackRules rollback;
   OpenUrlRules open_urls;
+  GitSettings git;
 };
 
 }  // namespace cordon

@@ -4,11 +4,13 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "policy/rules/endpoint.h"
 #include "policy/rules/host.h"
+#include "policy/rules/verdict.h"
 
 namespace cordon {
 
@@ -39,6 +41,10 @@ struct CredentialRoute {
   std::chrono::seconds key_life = std::chrono::minutes(15);
   // Requests that these rules do not allow are passed on without the key. `endpoints` refuses; this does not.
   EndpointPolicy keyed_requests;
+  // May refuse a request by its query and the start of its body, which is `whole` if that is all of it.
+  std::function<std::optional<Verdict>(std::string_view method, std::string_view target, std::string_view body,
+                                       bool whole)>
+      vet;
 
   bool swaps_in_place = false;                  // the key goes where the client put the phantom, whatever `mode` says
   bool needs_phantom = false;                   // else a request with no login at all gets the key too

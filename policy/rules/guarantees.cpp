@@ -40,6 +40,8 @@ std::optional<Gap> find_gap(Guarantee guarantee, const Policy& policy, const Hos
       return unless(traps_files || (policy.files.read_only && policy.tmpdir.empty()), no_traps);
     case Guarantee::protect:
       return unless(traps_files || !has_active(policy, false), no_traps);
+    case Guarantee::handover:
+      return unless(traps_files || !policy.repository || !policy.may_write(policy.repository->common_dir), no_traps);
     case Guarantee::hide:
       return unless(traps_files || !policy.files.hides_by_name, no_traps);
     case Guarantee::egress:

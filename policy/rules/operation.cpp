@@ -7,9 +7,10 @@ namespace cordon {
 namespace {
 
 constexpr auto kNames = std::to_array<std::string_view>(
-    {"read",    "list",  "write",     "create",    "truncate",  "mkdir",      "symlink", "link",   "rename", "remove",
-     "chmod",   "chown", "set-times", "set-xattr", "set-flags", "git-config", "execute", "socket", "bind",   "listen",
-     "connect", "send",  "resolve",   "signal",    "ipc",       "unshare",    "run",     "browse", "rename"});
+    {"read",    "list",    "write", "create", "truncate",  "mkdir",     "symlink",   "link",
+     "rename",  "remove",  "chmod", "chown",  "set-times", "set-xattr", "set-flags", "git-config",
+     "execute", "socket",  "bind",  "listen", "connect",   "send",      "resolve",   "signal",
+     "ipc",     "unshare", "run",   "browse", "sign",      "fetch",     "push",      "rename"});
 static_assert(kNames.size() == Operation::http_request);
 
 }  // namespace

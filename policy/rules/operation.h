@@ -13,7 +13,7 @@ class Operation {
   enum Kind : std::uint8_t {
     read, list, write, create, truncate, mkdir, symlink, link, rename, remove,
     chmod, chown, set_times, set_xattr, set_flags, git_config, execute,
-    socket, bind, listen, connect, send, resolve, signal, ipc, unshare, run, browse,
+    socket, bind, listen, connect, send, resolve, signal, ipc, unshare, run, browse, sign, fetch, push,
     rename_to_new,  // a rename, as the name that it makes sees it
     http_request,
   };

@@ -35,6 +35,7 @@ struct OpenUrlRules {
   bool allow_localhost = false;
 };
 
+struct GitRules;
 struct Tool;
 using Tools = std::map<std::string, Tool>;
 
@@ -55,6 +56,8 @@ struct Policy {
 
   std::string workspace;
   std::optional<GitLayout> repository;
+  std::shared_ptr<const GitRules> git;  // set with `repository`
+  std::vector<Sourced> git_push;        // globs of the branches that may be pushed
   // These three are named here and made when the run starts. The first two may be empty.
   std::string tmpdir;
   std::string cache_dir;

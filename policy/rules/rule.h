@@ -30,6 +30,8 @@
   /* tools */ \
   X(not_brokered) X(command_blocked) X(caller_not_allowed) X(direct_exec) X(chain_too_deep) X(too_many_tools) \
   X(invocation_allow) X(invocation_approve) X(invocation_deny) X(default_allow) X(default_approve) X(default_deny) \
+  /* git */ \
+  X(git_directory) X(held) X(git_sign) X(git_remote) X(git_push) \
   /* URLs */ \
   X(origin_allowed) X(origin_not_allowed) X(bad_url) X(too_many_urls) X(no_browser)
 // clang-format on

@@ -22,6 +22,7 @@ std::string Fix::text() const {
                               "--allow-endpoint",
                               "--open-port",
                               "--listen-port",
+                              "--git-push",
                               "--allow-command"};
   static_assert(kFlags.size() == static_cast<std::size_t>(allow_command) + 1);
   return kFlags.at(static_cast<std::size_t>(flag)) + (value.empty() ? "" : " " + shell_word(value));

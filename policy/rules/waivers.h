@@ -1,8 +1,8 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <set>
+#include <span>
 #include <string_view>
 
 #include "base/text.h"
@@ -10,7 +10,17 @@
 // The guarantees by name, and the losses that the user has accepted.
 namespace cordon {
 
-enum class Guarantee : std::uint8_t { read_fence, write_fence, metadata, protect, hide, egress, sockets, processes };
+enum class Guarantee : std::uint8_t {
+  read_fence,
+  write_fence,
+  metadata,
+  protect,
+  hide,
+  egress,
+  sockets,
+  processes,
+  handover
+};
 
 struct GuaranteeInfo {
   Guarantee guarantee;
@@ -18,22 +28,11 @@ struct GuaranteeInfo {
   std::string_view promise;
 };
 
-inline constexpr std::array<GuaranteeInfo, 8> kGuarantees{{
-    {Guarantee::read_fence, "read-fence", "nothing outside the grants is read"},
-    {Guarantee::write_fence, "write-fence",
-     "nothing outside the grants is created, written, truncated, renamed or removed"},
-    {Guarantee::metadata, "metadata",
-     "mode, owner, times, xattrs and inode flags outside the writable paths cannot change"},
-    {Guarantee::protect, "protect", "named paths inside a writable tree cannot change, whether or not they exist yet"},
-    {Guarantee::hide, "hide", "named paths inside a granted tree cannot be read"},
-    {Guarantee::egress, "egress", "no packet leaves but by an allowed route, for every protocol and DNS too"},
-    {Guarantee::sockets, "sockets", "the host's unix sockets and loopback services are closed"},
-    {Guarantee::processes, "processes",
-     "no signal, ptrace or SysV IPC reaches outside, and no input is injected into the terminal"},
-}};
+// In the order of the enumerators.
+extern const std::span<const GuaranteeInfo> kGuarantees;
 
 inline std::string_view guarantee_name(Guarantee guarantee) {
-  return kGuarantees.at(static_cast<std::size_t>(guarantee)).name;
+  return kGuarantees[static_cast<std::size_t>(guarantee)].name;
 }
 
 struct Waivers {

@@ -43,6 +43,7 @@ struct ProxyHooks {
 };
 
 class ExecLog;
+struct GitTraps;
 
 // While it lives, no other run can write at or beneath some path.
 using TreeLock = std::shared_ptr<void>;
@@ -61,6 +62,7 @@ struct SandboxServices {
   Approver approver;  // set if the sandbox may ask for paths outside its grants
   std::function<bool(const Denial&)> worth_asking;
   ExecLog* exec_log = nullptr;
+  GitTraps* git = nullptr;
   std::optional<JournalHooks> journal;
   std::optional<ProxyHooks> proxy;
 };
