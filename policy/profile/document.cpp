@@ -37,13 +37,6 @@ std::string from_utf16(std::string_view bytes, bool big_endian) {
   return {text.data(), to};
 }
 
-std::string decode(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xFE")) return from_utf16(bytes.substr(2), false);
-  if (bytes.starts_with("\xFE\xFF")) return from_utf16(bytes.substr(2), true);
-  if (bytes.size() >= 2 && (bytes[0] == '\0') != (bytes[1] == '\0')) return from_utf16(bytes, bytes[0] == '\0');
-  return std::string(bytes.starts_with("\xEF\xBB\xBF") ? bytes.substr(3) : bytes);
-}
-
 // The length of the comment, no-break space or end-of-file mark that starts `rest`, or 0.
 std::size_t filler_length(std::string_view rest) {
   if (rest.starts_with("//")) return std::min(rest.find_first_of("\r\n"), rest.size());
@@ -228,11 +221,18 @@ Error Node::error(const std::string& cause, const std::string& remedy, const std
   return {prefix + (code.empty() ? "invalid" : code), fmt::format("{}:{}: {}", source->file, line, cause), remedy};
 }
 
+std::string decode_text(std::string_view bytes) {
+  if (bytes.starts_with("\xFF\xFE")) return from_utf16(bytes.substr(2), false);
+  if (bytes.starts_with("\xFE\xFF")) return from_utf16(bytes.substr(2), true);
+  if (bytes.size() >= 2 && (bytes[0] == '\0') != (bytes[1] == '\0')) return from_utf16(bytes, bytes[0] == '\0');
+  return std::string(bytes.starts_with("\xEF\xBB\xBF") ? bytes.substr(3) : bytes);
+}
+
 Node parse_document(std::string_view bytes, const std::shared_ptr<const Source>& source) {
   if (bytes.size() > kMaxDocumentBytes) {
     throw Node{.line = 1, .source = source}.error("the file is larger than 1 MiB", "use a smaller file", "too-large");
   }
-  std::string text = decode(bytes);
+  std::string text = decode_text(bytes);
   if (!contains(text, "\n")) std::ranges::replace(text, '\r', '\n');
   blank_extensions(text);
   Position position;

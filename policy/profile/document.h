@@ -51,6 +51,9 @@ struct Node {
   Error error(const std::string& cause, const std::string& remedy, const std::string& code = "") const;
 };
 
+// UTF-8 without a byte-order mark, from that or UTF-16.
+std::string decode_text(std::string_view bytes);
+
 // Accepts a byte-order mark, UTF-16, comments and trailing commas. Refuses duplicate keys and what passes a limit.
 Node parse_document(std::string_view bytes, const std::shared_ptr<const Source>& source);
 

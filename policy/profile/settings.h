@@ -41,6 +41,7 @@ struct SocketSetting {
 struct FilesystemSettings {
   std::vector<GrantSetting> grants;
   std::vector<RestrictionSetting> hide;  // filesystem.deny
+  std::vector<RestrictionSetting> mask;
   std::vector<RestrictionSetting> protect;
   std::vector<RestrictionSetting> bypass;
   std::vector<SocketSetting> unix_sockets;
@@ -179,6 +180,7 @@ struct Settings {
   bool scratch = false;
   bool private_tmp = false;
   bool allow_gpu = false;
+  bool tool_config = true;
   bool keep_processes = false;
   bool acp = false;
   bool agent_hooks = true;

@@ -42,6 +42,13 @@ enum class Hiding : std::uint8_t {
   by_name,       // the name in each open must be checked: it is a glob, or its siblings may change
 };
 
+// Whether a hidden file's readers are given a copy without its secrets.
+enum class Substitute : std::uint8_t {
+  none,
+  masked,  // where a grant lets it be read, and nothing else hides it
+  served,  // with or without a grant, and in spite of a built-in rule
+};
+
 struct Restriction {
   PathPattern pattern;
   bool hides = false;  // every restriction protects
@@ -51,6 +58,7 @@ struct Restriction {
   bool git_rewrites = false;   // git writes it afresh at each checkout, with the content that it has
   bool names_visible = false;  // a listing of the directories around it gives nothing away
   Strings exceptions;
+  Substitute substitute = Substitute::none;
 
   Reach reach(std::string_view path) const;
   // Whether it takes anything away from this grant.

@@ -37,6 +37,7 @@ struct OpenUrlRules {
 
 struct GitRules;
 struct Tool;
+struct ToolchainPlan;
 using Tools = std::map<std::string, Tool>;
 
 // Everything that one sandbox may do. It is built once and never changes.
@@ -66,8 +67,9 @@ struct Policy {
   FilePolicy files;
   NetworkPolicy network;
   CommandRules commands;
-  Strings shims;                       // the names in shim_dir(), which is first on PATH if there are any
-  std::shared_ptr<const Tools> tools;  // only in the session's policy, and only once it is about to run
+  Strings shims;                                    // the names in shim_dir(), which is first on PATH if there are any
+  std::shared_ptr<const Tools> tools;               // only in the session's policy, and only once it is about to run
+  std::shared_ptr<const ToolchainPlan> toolchains;  // only in the session's policy
   ApprovalRules approvals;
   RollbackRules rollback;
   OpenUrlRules open_urls;

@@ -9,7 +9,7 @@
   /* files */ \
   X(granted) X(not_granted) X(hidden) X(protected_) X(read_only_mode) X(waived) X(unconfined) X(symlink_loop) \
   X(device) X(file_grant) X(granted_root) X(shared_directory) X(rewrite_dropped) X(rollback_failed) \
-  X(not_in_exec_paths) X(mounted) X(not_mounted) X(read_only_mount) \
+  X(not_in_exec_paths) X(mounted) X(not_mounted) X(read_only_mount) X(masked) \
   /* sockets */ \
   X(host_socket) X(host_loopback) X(open_port) X(open_network) X(metadata_address) X(dns) X(other_proxy) \
   X(direct_connection) X(not_published) X(connected_udp) X(udp) X(socket_kind) \

@@ -45,6 +45,11 @@ struct ProxyHooks {
 class ExecLog;
 struct GitTraps;
 
+// What is read in place of `path`, which holds `content`. Empty if the file is another's to answer for, or stays
+// hidden.
+using Substituter = std::function<std::optional<std::string>(const Restriction& rule, const std::string& path,
+                                                             const std::string& content)>;
+
 // While it lives, no other run can write at or beneath some path.
 using TreeLock = std::shared_ptr<void>;
 
@@ -65,6 +70,7 @@ struct SandboxServices {
   GitTraps* git = nullptr;
   std::optional<JournalHooks> journal;
   std::optional<ProxyHooks> proxy;
+  std::vector<Substituter> substituters;
 };
 
 // Thrown by a handler: the policy refuses the call, unless a person approves it.
