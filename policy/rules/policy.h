@@ -26,8 +26,11 @@ struct GitLayout {
 
 struct RollbackRules {
   bool enabled = false;
-  Strings exclude_patterns;  // path components
-  Strings exclude_globs;     // file names
+  Strings exclude_patterns;                // path components
+  Strings exclude_globs;                   // file names
+  Strings state_paths;                     // where built-in profiles let a program keep its own state, as they spell it
+  std::optional<std::uint64_t> max_bytes;  // of all saved runs together
+  std::optional<std::int64_t> max_age_seconds;
 };
 
 struct OpenUrlRules {
