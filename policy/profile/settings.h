@@ -88,6 +88,7 @@ struct NetworkSettings {
   std::shared_ptr<const LoginSettings> logins;
   bool shield_login = false;
   bool allow_other_logins = false;
+  bool hosts_are_whole = false;  // an optional credential adds no host to those that are named
 };
 
 struct ToolCredentialUse {
@@ -163,11 +164,17 @@ struct GitSettings {
   bool fetch = false;
   SourcedList push;
 };
+struct OtlpSettings;
+struct ProjectPolicy;
 
 struct Settings {
-  std::string profile;                // its name or file
-  bool profile_from_command = false;  // nobody named it: the command's name did
-  Strings notices;                    // shown once, in the banner
+  std::string profile;                           // its name or file
+  bool profile_from_command = false;             // nobody named it: the command's name did
+  Strings notices;                               // shown once, in the banner
+  Strings profiles;                              // each that was merged by name, where `profile` lists several
+  std::shared_ptr<const Ceiling> ceiling;        // null until it is loaded, and where there is none
+  std::shared_ptr<const ProjectPolicy> project;  // null unless one is trusted
+  std::shared_ptr<const OtlpSettings> otlp;      // config.json's
 
   std::optional<Sourced> mode;
   std::optional<Sourced> tier;

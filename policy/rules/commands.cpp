@@ -13,6 +13,9 @@ bool matches(const InvocationRule& rule, const Strings& arguments, const Environ
     return false;
   const auto is_given = [&](const std::string& word) { return std::ranges::count(arguments, word) > 0; };
   if (rule.argv_contains && !std::ranges::all_of(*rule.argv_contains, is_given)) return false;
+  if (rule.contains_in_a_row && rule.argv_contains && !rule.argv_contains->empty() &&
+      std::ranges::search(arguments, *rule.argv_contains).empty())
+    return false;
   return std::ranges::all_of(rule.env_one_of, [&](const auto& wanted) {
     const auto found = environment.find(wanted.first);
     return found != environment.end() &&

@@ -25,6 +25,7 @@ struct InvocationRule {
   std::map<std::string, Strings> env_one_of;  // an empty list asks only that the variable is set
   std::string reason;
   ApprovalRoute approval;
+  bool contains_in_a_row = false;  // as nono reads argv_contains
 };
 
 struct InvocationPolicy {

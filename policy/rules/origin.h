@@ -18,6 +18,7 @@ struct Origin {
     tool,
     saved_approval,
     live_grant,
+    managed,  // `name` is the file
   };
 
   Kind kind = Kind::cordon;

@@ -39,6 +39,8 @@ struct OpenUrlRules {
 };
 
 struct GitRules;
+struct Ceiling;
+struct RunRights;
 struct Tool;
 struct ToolchainPlan;
 using Tools = std::map<std::string, Tool>;
@@ -57,6 +59,8 @@ struct Policy {
   Origin mode_origin = Origin::own("default");
   Watch watch = Watch::writes;
   Waivers waivers;
+  std::shared_ptr<const Ceiling> ceiling;   // null without a managed policy
+  std::shared_ptr<const RunRights> rights;  // as they were held to it; only in the session's policy
 
   std::string workspace;
   std::optional<GitLayout> repository;
