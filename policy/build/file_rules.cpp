@@ -349,9 +349,15 @@ void FileRuleBuilder::restrict_git() {
 void FileRuleBuilder::bypass(const std::string& path) {
   const std::string target = canonical_path(path);
   const std::string link = join_path(canonical_path(parent_path(lexical_path(path))), base_name(lexical_path(path)));
-  std::erase_if(files_.restrictions, [&](Restriction& rule) {
+  lift_restrictions(files_, target);
+  if (link != target) lift_restrictions(files_, link, true);
+}
+
+void lift_restrictions(FilePolicy& files, const std::string& target, bool only_link) {
+  std::erase_if(files.restrictions, [&](Restriction& rule) {
     if (rule.lifting != Lifting::by_bypass) return false;
-    if (rule.pattern.root() == target || rule.pattern.root() == link) return true;
+    if (rule.pattern.root() == target) return true;
+    if (only_link) return false;
     // Lifting a directory's protection should not also unhide the credentials somewhere beneath it.
     if (!rule.hides && is_within(rule.pattern.root(), target)) return true;
     if (rule.reach(target) == Reach::covered) rule.exceptions.push_back(target);

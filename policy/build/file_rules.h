@@ -13,6 +13,9 @@ namespace cordon {
 // Sets the inactive restrictions aside, and adds the facts from the disk that a plan needs.
 void finish_file_policy(FilePolicy& files);
 
+// What --bypass-protection does for a canonical path. With `only_link`, for the symlink itself at that path.
+void lift_restrictions(FilePolicy& files, const std::string& target, bool only_link = false);
+
 // Turns settings into a policy's canonical file rules. Call the steps in the order in which they are declared.
 class FileRuleBuilder {
  public:

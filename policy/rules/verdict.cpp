@@ -23,6 +23,8 @@ std::string Fix::text() const {
                               "--open-port",
                               "--listen-port",
                               "--git-push",
+                              "--env",
+                              "--scratch",
                               "--allow-command"};
   static_assert(kFlags.size() == static_cast<std::size_t>(allow_command) + 1);
   return kFlags.at(static_cast<std::size_t>(flag)) + (value.empty() ? "" : " " + shell_word(value));

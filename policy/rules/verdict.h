@@ -14,7 +14,7 @@ struct Fix {
   // clang-format off
   enum class Flag : std::uint8_t {
     none, read, read_file, allow, allow_file, write, write_file, bypass_protection, mode, allow_unix_socket,
-    allow_net, allow_domain, allow_endpoint, open_port, listen_port, git_push, allow_command,
+    allow_net, allow_domain, allow_endpoint, open_port, listen_port, git_push, env, scratch, allow_command,
   };
   // clang-format on
 
