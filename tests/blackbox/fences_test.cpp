@@ -201,7 +201,7 @@ TEST_CASE("toolchains under HOME run without opening the credentials beside them
   world.write(world.home + "/.cargo/credentials.toml", "token");
   CHECK_STATUS(world.bare("mkdir ../tools/node/bin && ln -s ../lib/node_modules/agent/cli ../tools/node/bin/agent"), 0);
   CHECK(world.execute(run_argv({}, {prefix + "/bin/agent"})).out == "from the sibling");
-  world.environment["PATH"] += ":" + prefix + "/bin:" + world.home + "/.cargo/bin:" + world.home;
+  world.environment["PATH"].insert(0, prefix + "/bin:" + world.home + "/.cargo/bin:" + world.home + ":");
   CHECK(world.run({}, "cargo && agent").out == "cargo\nfrom the sibling");
   check_attempts(
       world, {},
