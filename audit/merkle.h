@@ -1,34 +1,14 @@
 #pragma once
 
-#include <openssl/sha.h>
-
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/sha256.h"
+
 namespace cordon {
-
-using Hash = std::array<char, 32>;
-
-class Sha256 {
- public:
-  Sha256();
-  Sha256& add(std::string_view bytes);
-  Hash finish();
-
- private:
-  SHA256_CTX context_;
-};
-
-std::string_view bytes_of(const Hash& hash);
-std::string hex_of(const Hash& hash);
-std::optional<Hash> hash_from(const std::optional<std::string>& bytes);
-std::string sha256_hex(std::string_view bytes);
-// Of a whole file, whatever its offset. Empty on a read error.
-std::string file_sha256_hex(int fd);
 
 // The tree of RFC 9162, section 2.1.
 Hash leaf_hash(std::string_view leaf);

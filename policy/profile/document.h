@@ -21,6 +21,7 @@ struct Source {
   Origin origin;
   bool built_in = false;
   bool is_config = false;
+  bool nono = false;  // written for nono, and read with its meanings
 };
 
 // What a value does to the one that it inherits.
