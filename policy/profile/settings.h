@@ -28,6 +28,7 @@ struct RestrictionSetting {
   Origin origin;
   bool built_in = false;  // from one of cordon's own groups
   bool from_flag = false;
+  bool masks = false;  // of a hidden path: where a copy without its secrets can be served, it is
 };
 
 struct SocketSetting {
@@ -40,8 +41,7 @@ struct SocketSetting {
 
 struct FilesystemSettings {
   std::vector<GrantSetting> grants;
-  std::vector<RestrictionSetting> hide;  // filesystem.deny
-  std::vector<RestrictionSetting> mask;
+  std::vector<RestrictionSetting> hide;  // filesystem.deny and filesystem.mask
   std::vector<RestrictionSetting> protect;
   std::vector<RestrictionSetting> bypass;
   std::vector<SocketSetting> unix_sockets;
