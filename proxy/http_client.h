@@ -23,6 +23,7 @@ struct HttpReply {
   int status = 0;
   std::string body;
   std::string failure;  // set if there was no whole reply
+  std::string content_type;
 };
 
 // Makes cordon's own requests, each on a new connection, from a confined thread of its own. Follows no redirect.

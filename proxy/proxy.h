@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "audit/event.h"
@@ -46,6 +47,10 @@ class ProxyClient {
   // Announces that 127.0.0.1:`source_port` is about to connect, meaning `destination`.
   // Returns the port of 127.0.0.1 that it should be connected to.
   virtual std::uint16_t expect(std::uint16_t source_port, const IpEndpoint& destination) = 0;
+
+  // For a policy with the same routes, and other hosts or ports. Connections that it would refuse are closed.
+  // Throws Error if it needs interception, and the sandbox was started without the CA.
+  virtual void replace_policy(const NetworkPolicy& policy) = 0;
 };
 
 // Serves on 127.0.0.1 from threads of its own until it is destroyed. It outlives its clients.
@@ -58,6 +63,11 @@ class Proxy {
 
   // `name` is "session" or a tool's name. Throws Error if a credential cannot be loaded. Thread-safe.
   virtual std::unique_ptr<ProxyClient> add_client(const std::string& name, const NetworkPolicy& policy) = 0;
+
+  // The store of a shielded login, with phantoms for its tokens. Empty if there is none. These throw Error.
+  virtual std::optional<std::string> view_login(const std::string& store) = 0;
+  // Takes what a sandbox wrote to that view. False if it is not whole yet.
+  virtual bool save_login(const std::string& store, std::string_view written) = 0;
 };
 
 // The value behind env://, file://, op:// or a keyring name, for --env-credential-map. Throws Error.

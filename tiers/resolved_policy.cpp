@@ -6,6 +6,7 @@
 
 #include "policy/build/approval_backends.h"
 #include "policy/build/build.h"
+#include "policy/build/credential_routes.h"
 #include "policy/build/network_rules.h"
 #include "policy/build/tools.h"
 #include "tiers/container_why.h"
@@ -80,6 +81,7 @@ Strings check_settings(Settings settings, const HostEnv& host) {
   NetworkSettings& network = settings.network;
   std::ranges::move(std::exchange(network.credentials, {}), std::back_inserter(network.optional_credentials));
   resolve_network(network, HostEnv{.cwd = host.cwd, .home = host.home, .uid = host.uid}, false);
+  check_key_sources(settings);
   parse_waivers(settings.waive);
   check_backends(approval_rules(settings));
   return settings.notices;

@@ -104,6 +104,7 @@ void add_proxy_flags(Command& command, NetworkFlags& flags) {
                    "Add a key that the command never sees: " + join(credential_service_names(), ", "));
   command.repeated("--allow-endpoint", "SERVICE:METHOD:GLOB", flags.allow_endpoints,
                    "Limit a credential to these requests");
+  command.flag("--allow-other-logins", flags.allow_other_logins, "Let a model's host be sent logins other than yours");
   command.option("--upstream-proxy", "URL", flags.upstream_proxy, "Go through this proxy (default: $https_proxy)");
   command.repeated("--upstream-bypass", "HOST", flags.upstream_bypass, "Reach this host without the upstream proxy");
   command.option("--proxy-port", "PORT", flags.proxy_port, "Run cordon's proxy on this port");
@@ -121,6 +122,8 @@ void apply_network_flags(const NetworkFlags& flags, Settings& settings) {
   check_consistent(flags);
   NetworkSettings& network = settings.network;
   apply_reach(flags, network);
+  network.shield_login |= flags.shield_login;
+  network.allow_other_logins |= flags.allow_other_logins;
   append(flags.allow_domains, "--allow-domain", network.allow_domains);
   append(flags.deny_domains, "--deny-domain", network.deny_domains);
   append(flags.network_profiles, "--network-profile", network.network_profiles);

@@ -11,6 +11,8 @@ namespace cordon {
 struct NetworkFlags {
   bool allow_net = false;
   bool block_net = false;
+  bool shield_login = false;
+  bool allow_other_logins = false;
   Strings allow_domains;
   Strings deny_domains;
   Strings network_profiles;

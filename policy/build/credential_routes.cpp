@@ -1,50 +1,21 @@
 #include "policy/build/credential_routes.h"
 
 #include <algorithm>
-#include <array>
+#include <memory>
+#include <utility>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "policy/build/services.h"
+#include "policy/profile/profile.h"
+#include "policy/rules/braces.h"
+#include "policy/rules/route_options.h"
 
 namespace cordon {
 namespace {
 
-struct ServiceKey {
-  std::string_view service;
-  std::string_view upstream;
-  std::string_view variable;
-  std::string_view header;
-  std::string_view format;
-};
-
-// Of a service's rows, the first whose variable is set is used.
-constexpr std::array<ServiceKey, 10> kServiceKeys{{
-    {"anthropic", "https://api.anthropic.com", "ANTHROPIC_API_KEY", "x-api-key", "{}"},
-    {"anthropic", "https://api.anthropic.com", "ANTHROPIC_AUTH_TOKEN", "Authorization", "Bearer {}"},
-    {"gemini", "https://generativelanguage.googleapis.com", "GEMINI_API_KEY", "x-goog-api-key", "{}"},
-    {"gemini", "https://generativelanguage.googleapis.com", "GOOGLE_API_KEY", "x-goog-api-key", "{}"},
-    {"github", "https://api.github.com", "GITHUB_TOKEN", "Authorization", "Bearer {}"},
-    {"github", "https://api.github.com", "GH_TOKEN", "Authorization", "Bearer {}"},
-    {"gitlab", "https://gitlab.com/api", "GITLAB_TOKEN", "Authorization", "Bearer {}"},
-    {"google-ai", "https://generativelanguage.googleapis.com", "GOOGLE_API_KEY", "x-goog-api-key", "{}"},
-    {"google-ai", "https://generativelanguage.googleapis.com", "GEMINI_API_KEY", "x-goog-api-key", "{}"},
-    {"openai", "https://api.openai.com/v1", "OPENAI_API_KEY", "Authorization", "Bearer {}"},
-}};
-
-struct FurtherUpstream {
-  std::string_view service;
-  std::string_view upstream;
-  InjectMode mode;
-  std::string_view format;
-};
-
-// Where git and release uploads take the same token.
-constexpr std::array<FurtherUpstream, 3> kFurtherUpstreams{{
-    {"github", "https://github.com", InjectMode::basic_auth, "x-access-token:{}"},
-    {"github", "https://uploads.github.com", InjectMode::header, "Bearer {}"},
-    {"gitlab", "https://gitlab.com", InjectMode::basic_auth, "oauth2:{}"},
-}};
+using Role = RouteOptions::Role;
 
 constexpr std::string_view kEnvScheme = "env://";
 constexpr std::string_view kFileScheme = "file://";
@@ -59,87 +30,8 @@ bool is_word(std::string_view text, std::string_view punctuation) {
   });
 }
 
-std::string variable_for(const std::string& service, std::string_view suffix) {
-  std::string name = to_upper(service);
-  std::ranges::replace(name, '-', '_');
-  std::ranges::replace(name, '.', '_');
-  return name.append(suffix);
-}
-
 std::string or_else(const std::string& value, const std::string& fallback) {
   return value.empty() ? fallback : value;
-}
-
-// A service, built in or custom, before its values are checked.
-struct Service {
-  std::string name;
-  CredentialSetting setting;
-  Strings key_variables;  // every variable that may hold its real key
-  bool has_key = true;
-  bool built_in = false;
-  bool moved = false;  // the user's own base URL is the upstream
-};
-
-std::optional<Service> built_in_service(const std::string& name, const HostEnv& host) {
-  Service service{.name = name, .has_key = false, .built_in = true};
-  for (const ServiceKey& row : kServiceKeys) {
-    if (row.service != name) continue;
-    const std::string variable(row.variable);
-    const bool is_set = !host.get(variable).empty();
-    if (service.key_variables.empty() || (is_set && !service.has_key)) {
-      service.has_key = is_set;
-      service.setting = {.upstream = std::string(row.upstream),
-                         .credential_key = is_set ? std::string(kEnvScheme) + variable : to_lower(variable),
-                         .env_var = variable,
-                         .inject_header = std::string(row.header),
-                         .credential_format = std::string(row.format)};
-    }
-    service.key_variables.push_back(variable);
-  }
-  if (service.key_variables.empty()) return std::nullopt;
-  const std::string own_url(trim(host.get(variable_for(name, "_BASE_URL"))));
-  service.moved = !own_url.empty();
-  if (service.moved) service.setting.upstream = own_url;
-  return service;
-}
-
-Service custom_service(const std::string& name, const CredentialSetting& setting, const HostEnv& host) {
-  Service service{.name = name, .setting = setting};
-  const std::string& key = setting.credential_key;
-  if (key.starts_with(kEnvScheme)) {
-    service.key_variables.push_back(key.substr(kEnvScheme.size()));
-    service.has_key = !host.get(service.key_variables[0]).empty();
-    service.setting.env_var = or_else(setting.env_var, service.key_variables[0]);
-  }
-  if (key.starts_with(kFileScheme)) service.has_key = exists(host.locate(key.substr(kFileScheme.size())));
-  service.setting.env_var = or_else(service.setting.env_var, variable_for(name, "_API_KEY"));
-  service.key_variables.push_back(service.setting.env_var);
-  return service;
-}
-
-Service find_service(const Sourced& use, const NetworkSettings& settings, const HostEnv& host) {
-  if (const auto custom = settings.custom_credentials.find(use.value); custom != settings.custom_credentials.end()) {
-    return custom_service(use.value, custom->second, host);
-  }
-  if (auto service = built_in_service(use.value, host)) return *service;
-  Strings known = credential_service_names();
-  for (const auto& entry : settings.custom_credentials) known.push_back(entry.first);
-  throw Error("unknown-credential", "no credential service is called " + use.value + " (" + use.origin.text() + ")",
-              "use one of " + join(known, ", ") + ", or define it under network.custom_credentials in a profile");
-}
-
-Url checked_upstream(const Service& service) {
-  const std::string source = service.moved ? variable_for(service.name, "_BASE_URL") : "its upstream";
-  const auto url = Url::parse(service.setting.upstream);
-  if (!url || !url->userinfo.empty() || contains(url->target, "?")) {
-    refuse(service.name, source + " is not an http or https URL without a login or a query",
-           "write it like https://api.example.com/v1");
-  }
-  if (!url->tls && !url->server.host.is_local()) {
-    refuse(service.name, source + " would send the key to " + url->authority() + " unencrypted",
-           "use https; plain http is accepted for loopback only");
-  }
-  return *url;
 }
 
 void set_injection(CredentialRoute& route, const CredentialSetting& setting) {
@@ -170,41 +62,148 @@ void set_injection(CredentialRoute& route, const CredentialSetting& setting) {
   }
 }
 
-CredentialRoute make_route(const Service& service, const Origin& origin, const HostEnv& host) {
-  const CredentialSetting& setting = service.setting;
-  if (!is_word(service.name, "-_.")) refuse(service.name, "not a usable name", "use letters, digits, - and _");
-  if (setting.credential_key.empty()) refuse(service.name, "credential_key is missing", "set it, like env://API_KEY");
-  CredentialRoute route{.service = service.name,
-                        .upstream = checked_upstream(service),
-                        .key = setting.credential_key,
-                        .phantom_variables = {setting.env_var},
-                        .base_url_variable = or_else(setting.base_url_env_var, variable_for(service.name, "_BASE_URL")),
-                        .tls_ca = setting.tls_ca.empty() ? "" : host.locate(setting.tls_ca),
-                        .endpoints = setting.endpoints,
-                        .origin = origin};
-  if (!is_word(setting.env_var, "_") || !is_word(route.base_url_variable, "_")) {
-    refuse(service.name, "env_var or base_url_env_var is not a variable's name", "use letters, digits and _");
-  }
-  set_injection(route, setting);
-  for (const ServiceKey& row : kServiceKeys) {
-    // Other names for the same kind of key get the phantom too, since clients differ in which they read.
-    if (service.built_in && row.service == service.name && row.header == route.field && row.variable != setting.env_var)
-      route.phantom_variables.emplace_back(row.variable);
-  }
-  return route;
+// Notes where the key is, so that the sandbox is kept from it. False if it is not there.
+bool withhold_source(const std::string& key, const HostEnv& host, Strings& variables, Strings& files) {
+  check_key_reference(key);
+  if (key.starts_with(kEnvScheme)) return !host.get(variables.emplace_back(key.substr(kEnvScheme.size()))).empty();
+  return !key.starts_with(kFileScheme) || exists(files.emplace_back(host.locate(key.substr(kFileScheme.size()))));
 }
 
-void add_routes(const Service& service, const Origin& origin, const HostEnv& host,
-                std::vector<CredentialRoute>& routes) {
-  CredentialRoute route = make_route(service, origin, host);
-  routes.push_back(route);
-  for (const FurtherUpstream& row : kFurtherUpstreams) {
-    if (!service.built_in || service.moved || row.service != service.name) continue;
-    route.upstream = Url::parse(row.upstream).value();
-    route.mode = row.mode;
-    route.format = row.format;
+void set_source(const CredentialSetting& setting, const HostEnv& host, ServiceRoutes& service, Strings& files) {
+  CredentialRoute& route = service.routes[0];
+  RouteOptions options = setting.options ? *setting.options : RouteOptions{};
+  if (int{!route.key.empty()} + int{options.aws.has_value()} + int{options.client_credentials.has_value()} > 1)
+    refuse(route.service, "it has more than one of credential_key, auth and aws_auth", "keep one");
+  if (options.tls_client_cert.empty() != options.tls_client_key.empty())
+    refuse(route.service, "it has only one of tls_client_cert and tls_client_key", "set both; they may name one file");
+  if (!options.tls_client_cert.empty()) {
+    options.tls_client_cert = host.locate(options.tls_client_cert);
+    files.push_back(options.tls_client_key = host.locate(options.tls_client_key));
+  }
+  route.options = std::make_shared<const RouteOptions>(options);
+  if (options.aws) {
+    use_aws_signing(route, service.key_variables);
+  } else if (const auto& client = options.client_credentials) {
+    route.key = "oauth://" + route.service;
+    if (contains(client->client_id, "://")) check_key_reference(client->client_id);
+    if (contains(client->client_secret, "://"))
+      service.has_key = withhold_source(client->client_secret, host, service.key_variables, files);
+  } else if (route.key.empty()) {
+    if (options.tls_client_cert.empty())
+      refuse(route.service, "credential_key is missing", "set it, like env://API_KEY");
+  } else if (!options.command) {
+    service.has_key = withhold_source(route.key, host, service.key_variables, files);
+  }
+}
+
+ServiceRoutes custom_service(const std::string& name, const CredentialSetting& setting, const HostEnv& host,
+                             Strings& files) {
+  if (!is_word(name, "-_.")) refuse(name, "not a usable name", "use letters, digits, - and _");
+  const std::string& key = setting.credential_key;
+  const std::string variable = or_else(
+      setting.env_var, key.starts_with(kEnvScheme) ? key.substr(kEnvScheme.size()) : variable_for(name, "_API_KEY"));
+  CredentialRoute route{.service = name,
+                        .upstream = checked_upstream(name, setting.upstream, "its upstream"),
+                        .key = key,
+                        .phantom_variables = {variable},
+                        .base_url_variable = or_else(setting.base_url_env_var, variable_for(name, "_BASE_URL")),
+                        .tls_ca = setting.tls_ca.empty() ? "" : host.locate(setting.tls_ca),
+                        .endpoints = setting.endpoints};
+  if (!is_word(variable, "_") || !is_word(route.base_url_variable, "_"))
+    refuse(name, "env_var or base_url_env_var is not a variable's name", "use letters, digits and _");
+  set_injection(route, setting);
+  ServiceRoutes service{.routes = {route}, .key_variables = {variable}};
+  set_source(setting, host, service, files);
+  return service;
+}
+
+ServiceRoutes find_service(const Sourced& use, const NetworkSettings& settings, const HostEnv& host, Strings& files) {
+  if (const auto custom = settings.custom_credentials.find(use.value); custom != settings.custom_credentials.end())
+    return custom_service(use.value, custom->second, host, files);
+  const auto names = [&](const SourcedList& list) { return std::ranges::count(list, use.value, &Sourced::value) > 0; };
+  const ServiceUse how{.transparent = names(settings.optional_credentials), .required = names(settings.credentials)};
+  if (auto service = built_in_service(use.value, how, host)) return *service;
+  Strings known = credential_service_names();
+  for (const auto& entry : settings.custom_credentials) known.push_back(entry.first);
+  throw Error("unknown-credential", "no credential service is called " + use.value + " (" + use.origin.text() + ")",
+              "use one of " + join(known, ", ") + ", or define it under network.custom_credentials in a profile");
+}
+
+// Empty if it names a variable that is not set.
+std::string locate(const std::string& path, const HostEnv& host) {
+  const auto expanded = expand_variables(path, host, host.cwd, "");
+  return expanded && !expanded->empty() ? host.locate(*expanded) : "";
+}
+
+void add_login(const LoginUse& use, LoginProvider provider, const HostEnv& host, ResolvedCredentials& result) {
+  if (!is_word(use.name, "-_.")) refuse(use.name, "not a usable name", "use letters, digits, - and _");
+  if (!provider.store.empty()) {
+    provider.store = locate(provider.store, host);
+    if (provider.store.empty()) refuse(use.name, "its store's path names an unset variable", "set it");
+  }
+  RouteOptions options{.role = Role::login_api, .login = std::make_shared<const LoginProvider>(provider)};
+  CredentialRoute route{.service = use.name,
+                        .key = "login://" + provider.name,
+                        .base_url_variable = use.base_url_env_var,
+                        .field = provider.header,
+                        .endpoints = restricts(use.endpoints) ? use.endpoints : provider.endpoints,
+                        .origin = use.origin,
+                        .swaps_in_place = true,
+                        .needs_phantom = true,
+                        .own_account_only = true,
+                        .options = std::make_shared<const RouteOptions>(options)};
+  if (!use.env_var.empty()) route.phantom_variables = {result.secret_variables.emplace_back(use.env_var)};
+  for (const Url& url : provider.api_hosts) {
+    route.upstream = url;
+    result.routes.push_back(route);
     route.base_url_variable.clear();
-    routes.push_back(route);
+  }
+  options.role = Role::login_tokens;
+  route = {.service = use.name,
+           .key = route.key,
+           .origin = use.origin,
+           .options = std::make_shared<const RouteOptions>(options)};
+  for (const TokenEndpoint& endpoint : provider.token_endpoints) {
+    route.upstream = endpoint.url;
+    result.routes.push_back(route);
+  }
+}
+
+void add_logins(const NetworkSettings& settings, const HostEnv& host, ResolvedCredentials& result) {
+  const LoginSettings logins = settings.logins ? *settings.logins : LoginSettings{};
+  if (settings.shield_login && logins.providers.empty()) {
+    throw Error("no-login-provider", "--shield-login: this profile describes no login",
+                "use it with claude or codex, or define credential_providers in your profile");
+  }
+  for (const LoginUse& use : logins.uses) add_login(use, logins.providers.at(use.provider), host, result);
+  for (const auto& [name, provider] : logins.providers) {
+    if (settings.shield_login && std::ranges::count(logins.uses, name, &LoginUse::provider) == 0)
+      add_login({.name = name, .origin = Origin::flag("--shield-login")}, provider, host, result);
+  }
+}
+
+// Tells the routes that take the user's own logins alone where those are kept.
+void settle_accounts(const NetworkSettings& settings, const HostEnv& host, std::vector<CredentialRoute>& routes) {
+  Strings files;
+  for (const std::string& path : settings.logins ? settings.logins->files : Strings{}) {
+    if (const std::string file = locate(path, host); !file.empty() && exists(file)) files.push_back(file);
+  }
+  const bool shields =
+      std::ranges::any_of(routes, [](const auto& route) { return options_of(route).login != nullptr; });
+  if (files.empty() || shields || settings.allow_other_logins)
+    std::erase_if(routes, [](const CredentialRoute& route) { return options_of(route).role == Role::known_refresh; });
+  for (CredentialRoute& route : routes) {
+    if (settings.allow_other_logins) route.own_account_only = false;
+    if (!route.own_account_only) continue;
+    RouteOptions options = options_of(route);
+    options.login_files = files;
+    route.options = std::make_shared<const RouteOptions>(options);
+  }
+}
+
+void check_rules(const CredentialRoute& route) {
+  for (const EndpointRule& rule : route.endpoints.rules) {
+    if (!expand_braces(rule.path)) refuse(route.service, "a path has more than 256 alternatives", "split the rule");
   }
 }
 
@@ -221,7 +220,8 @@ void add_endpoint(const Sourced& entry, const Strings& keyless, std::vector<Cred
   const std::string service = text.substr(0, first);
   bool known = std::ranges::count(keyless, service) > 0;
   for (CredentialRoute& route : routes) {
-    if (route.service != service) continue;
+    const Role role = options_of(route).role;
+    if (route.service != service || role == Role::login_tokens || role == Role::known_refresh) continue;
     route.endpoints.rules.push_back({.method = to_upper(method), .path = text.substr(second + 1)});
     known = true;
   }
@@ -240,31 +240,49 @@ ResolvedCredentials resolve_credentials(const NetworkSettings& settings, const H
   const auto add = [&](const Sourced& use, bool optional) {
     if (std::ranges::count(seen, use.value) > 0) return;
     seen.push_back(use.value);
-    const Service service = find_service(use, settings, host);
+    Strings files;
+    ServiceRoutes service = find_service(use, settings, host, files);
+    for (const CredentialRoute& route : service.routes) check_rules(route);
     if (optional && !service.has_key) {
       keyless.push_back(use.value);
-      const auto url = service.moved ? Url::parse(service.setting.upstream) : std::nullopt;
-      if (url && !network_off) result.keyless_upstreams.emplace_back(url->server, variable_for(use.value, "_BASE_URL"));
+      const auto url = Url::parse(trim(host.get(service.moved_by)));
+      if (url && !network_off) result.keyless_upstreams.emplace_back(url->server, service.moved_by);
       return;
     }
     std::ranges::copy(service.key_variables, std::back_inserter(result.secret_variables));
-    const std::string& key = service.setting.credential_key;
-    if (key.starts_with(kFileScheme)) result.secret_files.push_back(host.locate(key.substr(kFileScheme.size())));
-    if (!network_off) add_routes(service, use.origin, host, result.routes);
+    std::ranges::copy(files, std::back_inserter(result.secret_files));
+    for (CredentialRoute& route : service.routes) {
+      route.origin = use.origin;
+      result.routes.push_back(std::move(route));
+    }
   };
   for (const Sourced& use : settings.credentials) add(use, false);
   for (const Sourced& use : settings.optional_credentials) add(use, true);
-  if (network_off) return result;
+  add_logins(settings, host, result);
+  if (network_off) {
+    for (const CredentialRoute& route : std::exchange(result.routes, {})) {
+      const auto& login = options_of(route).login;
+      if (login && !login->store.empty()) result.secret_files.push_back(login->store);
+    }
+    return result;
+  }
+  settle_accounts(settings, host, result.routes);
   for (const Sourced& entry : settings.allow_endpoints) add_endpoint(entry, keyless, result.routes);
+  for (const CredentialRoute& route : result.routes) check_rules(route);
   return result;
 }
 
-Strings credential_service_names() {
-  Strings names;
-  for (const ServiceKey& row : kServiceKeys) {
-    if (names.empty() || names.back() != row.service) names.emplace_back(row.service);
+void check_key_sources(const Settings& settings) {
+  for (const auto& [variable, key] : settings.environment.secrets) check_key_reference(key);
+  for (const auto& [name, credential] : settings.broker.credentials) {
+    const CredentialSetting& route = credential.route;
+    if (!route.credential_key.empty() && !(route.options && route.options->command))
+      check_key_reference(route.credential_key);
   }
-  return names;
+}
+
+Strings credential_service_names() {
+  return built_in_service_names();
 }
 
 }  // namespace cordon

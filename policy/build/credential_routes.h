@@ -16,6 +16,9 @@ struct ResolvedCredentials {
 // Reads no secret. With `network_off` it only finds the variables and files to withhold. Throws Error.
 ResolvedCredentials resolve_credentials(const NetworkSettings& settings, const HostEnv& host, bool network_off);
 
+// Those of tools and of env_credentials, which resolve_credentials does not see. Throws Error.
+void check_key_sources(const Settings& settings);
+
 Strings credential_service_names();
 
 }  // namespace cordon

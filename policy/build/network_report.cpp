@@ -1,8 +1,11 @@
 #include "policy/build/network_report.h"
 
+#include <algorithm>
 #include <array>
 
 #include <nlohmann/json.hpp>
+
+#include "policy/rules/route_options.h"
 
 namespace cordon {
 namespace {
@@ -50,6 +53,7 @@ nlohmann::ordered_json route_json(const CredentialRoute& route) {
                                 {"upstream", printable(route.upstream.origin() + route.base_path())},
                                 {"source", printable(route.key)},
                                 {"endpoints", endpoints},
+                                {"own_account_only", route.own_account_only},
                                 {"origin", printable(route.origin.text())}};
   if (const auto fallback = route.endpoints.fallback) {
     result["endpoint_default"] = kDecisions.at(static_cast<std::size_t>(*fallback));
@@ -65,7 +69,8 @@ std::string network_summary(const NetworkPolicy& policy) {
                                                    : hosts_summary(policy)};
   Strings services;
   for (const CredentialRoute& route : policy.routes) {
-    if (!route.base_url_variable.empty()) services.push_back(route.service);
+    const bool named = !route.base_url_variable.empty() || options_of(route).login;
+    if (named && std::ranges::count(services, route.service) == 0) services.push_back(route.service);
   }
   const auto add = [&](const std::string& label, const Strings& items) {
     if (!items.empty()) parts.push_back(label + " " + join(items, ", "));

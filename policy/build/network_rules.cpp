@@ -5,34 +5,11 @@
 
 #include "base/error.h"
 #include "policy/build/credential_routes.h"
+#include "policy/profile/host_lists.h"
+#include "policy/rules/braces.h"
 
 namespace cordon {
 namespace {
-
-struct HostGroup {
-  std::string_view profiles;
-  std::string_view hosts;
-};
-
-// Each row adds its hosts to the network profiles that it names.
-constexpr std::array<HostGroup, 9> kHostGroups{{
-    {"minimal developer claude-code opencode enterprise", "api.anthropic.com"},
-    {"minimal developer codex opencode enterprise", "api.openai.com"},
-    {"minimal developer opencode enterprise",
-     "generativelanguage.googleapis.com api.mistral.ai api.groq.com api.deepseek.com api.x.ai openrouter.ai"},
-    {"claude-code", "claude.ai claude.com *.claude.ai *.claude.com console.anthropic.com statsig.anthropic.com"},
-    {"codex", "auth.openai.com chatgpt.com *.chatgpt.com"},
-    {"opencode", "opencode.ai *.opencode.ai models.dev api.githubcopilot.com"},
-    {"developer claude-code codex opencode enterprise",
-     "github.com api.github.com codeload.github.com *.githubusercontent.com gitlab.com "
-     "*.npmjs.org registry.yarnpkg.com nodejs.org jsr.io npm.jsr.io pypi.org files.pythonhosted.org "
-     "crates.io index.crates.io static.crates.io static.rust-lang.org proxy.golang.org sum.golang.org "
-     "rubygems.org index.rubygems.org repo.maven.apache.org repo1.maven.org plugins.gradle.org services.gradle.org "
-     "api.nuget.org repo.packagist.org"},
-    {"developer claude-code codex opencode enterprise",
-     "docs.python.org docs.rs doc.rust-lang.org pkg.go.dev go.dev developer.mozilla.org en.cppreference.com"},
-    {"enterprise", "*.amazonaws.com *.googleapis.com *.openai.azure.com *.cognitiveservices.azure.com"},
-}};
 
 constexpr std::array kToolPrefixes{"npm_config_", "yarn_", "pip_", "cargo_", "global_agent_", "grpc_"};
 
@@ -75,7 +52,7 @@ std::optional<HostRule> parse_rule(std::string_view text, bool denies) {
 void add_rules(const SourcedList& entries, bool denies, std::vector<HostRule>& rules) {
   for (const Sourced& entry : entries) {
     auto rule = parse_rule(trim(entry.value), denies);
-    if (!rule) {
+    if (!rule || !expand_braces(rule->path)) {
       throw Error("bad-host", shell_word(entry.value) + " (" + entry.origin.text() + ") is not a host or a URL glob",
                   "write example.com, '*.example.com', example.com:8443, 10.0.0.0/8 or 'https://example.com/api/**'");
     }
@@ -84,21 +61,30 @@ void add_rules(const SourcedList& entries, bool denies, std::vector<HostRule>& r
   }
 }
 
-void add_profile(const Sourced& profile, NetworkPolicy& policy) {
-  if (std::ranges::count(policy.profiles, profile.value) > 0) return;
-  SourcedList hosts;
-  for (const HostGroup& group : kHostGroups) {
-    if (std::ranges::count(split(group.profiles, ' '), profile.value) == 0) continue;
-    for (const std::string& name : split(group.hosts, ' '))
-      hosts.push_back({name, {Origin::Kind::network_profile, profile.value}});
+bool lists_whole(const std::vector<HostRule>& rules, const HostRule& narrow) {
+  return std::ranges::any_of(
+      rules, [&](const HostRule& rule) { return rule.path.empty() && rule.pattern.matches(narrow.pattern.host); });
+}
+
+void add_profiles(const SourcedList& names, const HostEnv& host, NetworkPolicy& policy) {
+  std::vector<HostRule> narrow;
+  for (const Sourced& name : names) {
+    if (std::ranges::count(policy.profiles, name.value) > 0) continue;
+    const HostList list = load_host_list(name);
+    add_rules(list.hosts, false, policy.allowed);
+    add_rules(list.paths, false, narrow);
+    for (const std::string& variable : list.url_variables) {
+      const auto url = Url::parse(trim(host.get(variable)));
+      if (url)
+        policy.allowed.push_back({.pattern = {.host = url->server.host, .port = url->server.port},
+                                  .origin = {Origin::Kind::variable, variable}});
+    }
+    policy.profiles.push_back(name.value);
   }
-  if (hosts.empty()) {
-    throw Error("unknown-network-profile",
-                "no network profile is called " + profile.value + " (" + profile.origin.text() + ")",
-                "use one of " + join(network_profile_names(), ", "));
+  // A URL glob would close the rest of a host that the user has allowed.
+  for (const HostRule& rule : narrow) {
+    if (!lists_whole(policy.allowed, rule)) policy.allowed.push_back(rule);
   }
-  add_rules(hosts, false, policy.allowed);
-  policy.profiles.push_back(profile.value);
 }
 
 // The error never repeats `text`, which may hold a password.
@@ -209,7 +195,7 @@ NetworkPolicy resolve_network(const NetworkSettings& settings, const HostEnv& ho
   if (!blocked) {
     policy.ask_for_hosts = ask_for_hosts;
     add_rules(settings.allow_domains, false, policy.allowed);
-    for (const Sourced& profile : settings.network_profiles) add_profile(profile, policy);
+    add_profiles(settings.network_profiles, host, policy);
     for (const auto& [server, variable] : credentials.keyless_upstreams) {
       policy.allowed.push_back(
           {.pattern = {.host = server.host, .port = server.port}, .origin = {Origin::Kind::variable, variable}});
@@ -224,14 +210,7 @@ NetworkPolicy resolve_network(const NetworkSettings& settings, const HostEnv& ho
 }
 
 Strings network_profile_names() {
-  Strings names;
-  for (const HostGroup& group : kHostGroups) {
-    for (const std::string& name : split(group.profiles, ' ')) {
-      if (std::ranges::count(names, name) == 0) names.push_back(name);
-    }
-  }
-  std::ranges::sort(names);
-  return names;
+  return host_list_names();
 }
 
 }  // namespace cordon

@@ -1,5 +1,6 @@
 #include "policy/profile/keys.h"
 
+#include "policy/profile/keys_logins.h"
 #include "policy/profile/keys_network.h"
 #include "policy/profile/keys_tools.h"
 
@@ -165,8 +166,8 @@ constexpr Key kProfileKeys[]{
     {"packs", &kAny, "Registry packs", ignored},
     {"binary", &kAny, "A default command", ignored},
     {"skipdirs", &kAny, "Directories left out of a trust scan", ignored},
-    {"credential_capture", &kAny, "Secrets captured from host commands", ignored},
-    {"credential_providers", &kAny, "Keeping OAuth tokens out of the sandbox", refused},
+    {"credential_capture", &kMapOf<kObject<kCapture>>, "Host commands that print a secret, for cmd://NAME"},
+    {"credential_providers", &kMapOf<kObject<kProvider>>, "OAuth logins whose tokens can stay outside"},
     {"credential_routes", &kAny, "Routes for captured OAuth tokens", refused},
 };
 const Shape kProfile{.type = Type::object, .keys = kProfileKeys};

@@ -28,10 +28,29 @@ inline constexpr Key kEndpointPolicy[]{
     {"allow", &kEndpointRules, "Requests to allow"},
 };
 
+inline constexpr Key kClientCredentials[]{
+    {"token_url", &kWord, "Where a token is issued", required},
+    {"client_id", &kWord, "The id, or a reference like env://CLIENT_ID", required},
+    {"client_secret", &kWord, "The secret, best as a reference", required},
+    {"scope", &kText, "The scopes to ask for"},
+};
+inline constexpr Key kAwsAuth[]{
+    {"profile", &kWord, "A profile of ~/.aws"},
+    {"region", &kWord, "By default the one that the client signs for"},
+    {"service", &kWord, "By default the one that the client signs for"},
+};
+inline constexpr Shape kRate{.type = Type::integer, .least = 1, .most = 1'000'000};
+inline constexpr Shape kDelay{.type = Type::integer, .most = 3600};
+inline constexpr Key kRateLimit[]{
+    {"requests_per_minute", &kRate, "The steady rate", required},
+    {"burst", &kRate, "How many may come at once; by default 5"},
+    {"max_delay_secs", &kDelay, "How long a request may wait before it gets a 429; by default 5"},
+};
+
 inline constexpr Shape kInjectMode = choice("header url_path query_param basic_auth");
 inline constexpr Key kCustomCredential[]{
     {"upstream", &kWord, "The URL that requests go to"},
-    {"credential_key", &kWord, "Where the secret is: env://VAR, file://PATH, op://... or a keyring name"},
+    {"credential_key", &kWord, "Where the secret is: env://VAR, file://PATH, op://..., cmd://NAME or the keyring"},
     {"env_var", &kWord, "The variable that holds the stand-in token"},
     {"base_url_env_var", &kWord, "The variable that holds the route's URL"},
     {"inject_mode", &kInjectMode, "Where in the request the secret goes"},
@@ -43,13 +62,13 @@ inline constexpr Key kCustomCredential[]{
     {"endpoint_rules", &kEndpointRules, "The only requests allowed"},
     {"endpoint_policy", &kObject<kEndpointPolicy>, "Requests to deny, ask about or allow"},
     {"tls_ca", &kWord, "A PEM file of authorities to trust for the upstream"},
-    {"tls_client_cert", &kAny, "A client certificate", ignored},
-    {"tls_client_key", &kAny, "A client certificate's key", ignored},
-    {"auth", &kAny, "OAuth2 token exchange", ignored},
-    {"aws_auth", &kAny, "AWS request signing", ignored},
+    {"tls_client_cert", &kWord, "A PEM certificate to show to the upstream"},
+    {"tls_client_key", &kWord, "Its key, which the sandbox cannot read"},
+    {"auth", &kObject<kClientCredentials>, "OAuth client credentials, in place of credential_key"},
+    {"aws_auth", &kObject<kAwsAuth>, "Sign requests for AWS, in place of credential_key"},
     {"spiffe", &kAny, "SPIFFE identities", ignored},
     {"proxy", &kAny, "Another place for the stand-in token", ignored},
-    {"rate_limit", &kAny, "A limit on requests", refused},
+    {"rate_limit", &kObject<kRateLimit>, "A limit on requests"},
 };
 
 inline constexpr Key kDomainEndpoints[]{
@@ -67,6 +86,8 @@ inline constexpr Key kNetwork[]{
     {"credentials", &kItems, "Services whose key the proxy adds"},
     {"credentials_if_set", &kItems, "The same, for each service whose key is there"},
     {"custom_credentials", &kMapOf<kObject<kCustomCredential>>, "Services of your own, by name"},
+    {"login_files", &kItems, "Files that hold the agent's own logins, which a model's host may then be sent"},
+    {"allow_other_logins", &kBool, "Let a model's host be sent a login that you did not have at the start"},
     {"open_port", &kPorts, "Loopback ports of the host to connect to"},
     {"open_port_range", &kListOf<kPortPair>, "The same, as [first, last]"},
     {"listen_port", &kPorts, "Ports that accept connections from outside"},

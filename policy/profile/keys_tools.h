@@ -125,8 +125,8 @@ inline constexpr Key kToolCredential[]{
     {"credential_format", &kWord, "For proxy: the header's value, with {} for the secret"},
     {"tls_ca", &kWord, "For proxy: a PEM file of authorities to trust"},
     {"source", &kAny, "A secret captured from a command", ignored},
-    {"tls_client_cert", &kAny, "A client certificate", ignored},
-    {"tls_client_key", &kAny, "A client certificate's key", ignored},
+    {"tls_client_cert", &kWord, "A PEM certificate to show to the upstream"},
+    {"tls_client_key", &kWord, "Its key, which the sandbox cannot read"},
 };
 
 inline constexpr Key kCommandPolicies[]{

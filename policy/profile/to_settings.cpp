@@ -1,5 +1,6 @@
 #include "policy/profile/to_settings.h"
 
+#include "policy/profile/credentials.h"
 #include "policy/rules/commands.h"
 #include "policy/rules/host.h"
 
@@ -132,6 +133,7 @@ CredentialSetting read_credential(const Node& node) {
                                .query_param_name = node["query_param_name"].text,
                                .tls_ca = node["tls_ca"].text,
                                .origin = origin(node)};
+  credential.options = read_route_options(node);
   read_endpoints(node, credential.endpoints);
   return credential;
 }
@@ -338,6 +340,7 @@ Settings settings_from(const Node& rules) {
     settings.environment.secrets[variable_name(item.text, item)] = item.key;
   }
   read_broker(rules, settings.broker);
+  read_logins(rules, read_endpoints, settings);
   read_approvals(rules["security"], settings.approvals);
   settings.rollback.enabled = rules["rollback"]["enabled"].is_true();
   append(settings.rollback.exclude_patterns, rules["rollback"]["exclude_patterns"]);

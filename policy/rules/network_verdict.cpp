@@ -3,13 +3,16 @@
 
 #include "policy/rules/endpoint.h"
 #include "policy/rules/network.h"
+#include "policy/rules/route_options.h"
 
 namespace cordon {
 namespace {
 
-// Link-local blocks, then the metadata services that live outside them: AWS, Google, Oracle, Alibaba and Azure.
+// Link-local blocks, then the metadata services that live outside them: AWS, Google, Oracle, Alibaba, Azure,
+// Akamai and Scaleway.
 constexpr std::array kForbiddenBlocks{"169.254.0.0/16",     "fe80::/10",   "fd00:ec2::/32",   "fd20:ce::254",
-                                      "fd00:c1::a9fe:a9fe", "192.0.0.192", "100.100.100.200", "168.63.129.16"};
+                                      "fd00:c1::a9fe:a9fe", "192.0.0.192", "100.100.100.200", "168.63.129.16",
+                                      "fd00:a9fe:a9fe::1",  "fd00:42::42"};
 // Refused by name as well, because a parent proxy resolves names out of our sight.
 constexpr std::array kForbiddenNames{"metadata.google.internal", "metadata.goog", "metadata", "instance-data",
                                      "instance-data.ec2.internal"};
@@ -57,10 +60,6 @@ bool covers(const HostRule& rule, const HostPort& server) {
                                      (pattern.port == 0 || pattern.port == server.port));
 }
 
-bool serves(const CredentialRoute& route, const HostPort& server) {
-  return route.upstream.server.port == server.port && same_host(route.upstream.server.host, server.host);
-}
-
 const HostRule* find_denial(const NetworkPolicy& policy, const HostPort& server) {
   const auto found = std::ranges::find_if(
       policy.denied, [&](const HostRule& rule) { return rule.path.empty() && covers(rule, server); });
@@ -76,7 +75,7 @@ Verdict loopback_verdict(const NetworkPolicy& policy, const HostPort& server) {
       }
     }
     for (const CredentialRoute& route : policy.routes) {
-      if (serves(route, server))
+      if (route_serves(route, server))
         return allowed_by(Rule::credential_route, "the upstream of " + route.service, route.origin);
     }
   }
@@ -111,12 +110,9 @@ Verdict unlisted(const NetworkPolicy& policy, const HostPort& server) {
 
 // The route with the longest base path that holds the request.
 const CredentialRoute* find_route(const NetworkPolicy& policy, const Url& url) {
-  // Decoded, so that another spelling of the base path cannot slip past the route's rules.
-  const std::string path = to_lower(percent_decode(url.path()).value_or(std::string(url.path()))) + "/";
   const CredentialRoute* best = nullptr;
   for (const CredentialRoute& route : policy.routes) {
-    if (!serves(route, url.server) || route.upstream.tls != url.tls) continue;
-    if (!path.starts_with(to_lower(route.base_path()) + "/")) continue;
+    if (!route_holds(route, url)) continue;
     if (best == nullptr || route.base_path().size() > best->base_path().size()) best = &route;
   }
   return best;
@@ -210,6 +206,24 @@ std::string with_slashes_decoded(std::string_view path) {
 
 }  // namespace
 
+bool route_serves(const CredentialRoute& route, const HostPort& server) {
+  return route.upstream.server.port == server.port && same_host(route.upstream.server.host, server.host);
+}
+
+bool gets_key(const CredentialRoute& route, std::string_view method, const Url& url) {
+  if (!restricts(route.keyed_requests)) return true;
+  const auto segments = path_segments(with_slashes_decoded(url.path()));
+  const std::size_t base_length = split(route.base_path(), '/').size();
+  return segments && decide_endpoint(route.keyed_requests, method, *segments, base_length).decision == Decision::allow;
+}
+
+bool route_holds(const CredentialRoute& route, const Url& url) {
+  if (!route_serves(route, url.server) || route.upstream.tls != url.tls) return false;
+  // Decoded, so that another spelling of the base path cannot slip past the route's rules.
+  const std::string path = to_lower(percent_decode(url.path()).value_or(std::string(url.path()))) + "/";
+  return path.starts_with(to_lower(route.base_path()) + "/");
+}
+
 bool is_forbidden_address(const IpAddress& address) {
   static const std::vector<HostPattern> blocks = [] {
     std::vector<HostPattern> parsed;
@@ -240,7 +254,7 @@ Verdict host_verdict(const NetworkPolicy& policy, const HostPort& server) {
   if (server.host.is_local()) return loopback_verdict(policy, server);
   if (auto verdict = listing(policy, server)) return *verdict;
   for (const CredentialRoute& route : policy.routes) {
-    if (serves(route, server))
+    if (route_serves(route, server))
       return allowed_by(Rule::credential_route, "the upstream of " + route.service, route.origin);
   }
   return unlisted(policy, server);
@@ -268,7 +282,7 @@ Verdict address_verdict(const NetworkPolicy& policy, const HostPort& server, con
 
 bool is_inspected(const NetworkPolicy& policy, const HostPort& server) {
   return has_path_rule(policy.allowed, server) || has_path_rule(policy.denied, server) ||
-         std::ranges::any_of(policy.routes, [&](const CredentialRoute& route) { return serves(route, server); });
+         std::ranges::any_of(policy.routes, [&](const CredentialRoute& route) { return route_serves(route, server); });
 }
 
 RequestVerdict request_verdict(const NetworkPolicy& policy, std::string_view method, const Url& url,
@@ -285,7 +299,8 @@ RequestVerdict request_verdict(const NetworkPolicy& policy, std::string_view met
                       .reason = "servers differ on what this path means (%2F, //, ; or dots), so no rule can judge it"};
     return result;
   }
-  result.verdict = path_verdict(policy, method, url, *segments, result.route != nullptr);
+  result.verdict =
+      path_verdict(policy, method, url, *segments, result.route != nullptr && gets_key(*result.route, method, url));
   if (result.verdict.allowed && has_endpoint_rules) apply_endpoint_rules(result, method, url, *segments);
   return result;
 }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "proxy/http/http.h"
 
 namespace cordon::proxy {
 namespace {
@@ -43,6 +44,11 @@ void wipe(std::string& text) {
   text.resize(text.capacity());
   ::explicit_bzero(text.data(), text.size());
   text.clear();
+}
+
+void wipe(Head& head) {
+  wipe(head.target);
+  for (Field& field : head.fields) wipe(field.value);
 }
 
 Secret::Secret(std::string_view value) : size_(value.size()) {

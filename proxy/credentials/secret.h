@@ -6,7 +6,10 @@
 
 namespace cordon::proxy {
 
+struct Head;
+
 void wipe(std::string& text);
+void wipe(Head& head);
 
 // A short-lived string that holds a real key.
 struct Wiped {

@@ -1,8 +1,12 @@
+#include <algorithm>
 #include <array>
 
+#include "base/base64.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "proxy/credentials/secret.h"
+#include "base/path.h"
+#include "base/wildcard.h"
+#include "proxy/credentials/key.h"
 #include "proxy/proxy.h"
 
 namespace cordon {
@@ -14,6 +18,9 @@ constexpr std::size_t kLongestSecret = std::size_t{64} << 10;
 constexpr auto kTimeToUnlock = std::chrono::seconds(120);
 // Keys that were stored for nono are found too.
 constexpr std::array kKeyringServices{"cordon", "nono"};
+// Each could make a program load code from the workspace.
+constexpr std::array kCodePaths{"LD_*",      "GCONV_PATH", "BASH_ENV", "ENV",       "PYTHON*",       "NODE_OPTIONS",
+                                "NODE_PATH", "PERL*",      "RUBY*",    "CLASSPATH", "*JAVA_*OPTIONS"};
 
 [[noreturn]] void refuse(const std::string& key, const std::string& fault, const std::string& remedy) {
   throw Error("secret-unavailable", "cannot load the secret " + key + ": " + fault, remedy);
@@ -59,22 +66,39 @@ std::string from_one_password(const std::string& key, const HostEnv& host, const
   return cleaned(output.text);
 }
 
+// Empty if there is no such entry.
+std::optional<std::string> keyring_entry(const std::string& key, const std::string& service, const std::string& account,
+                                         const std::string& other_way, const HostEnv& host, const Writable& writable) {
+  auto result = run_helper({"secret-tool", "lookup", "service", service, "username", account}, host, writable);
+  if (!result) {
+    refuse(key, "it would come from the keyring, but there is no `secret-tool` on PATH that the sandbox cannot write",
+           other_way + ", or install libsecret-tools");
+  }
+  const Wiped output(std::move(result->out));
+  if (result->status == 0) return cleaned(output.text);
+  if (!result->err.empty()) refuse(key, first_line(result->err), other_way + ", or unlock the keyring");
+  return std::nullopt;
+}
+
 std::string from_keyring(const std::string& key, const HostEnv& host, const Writable& writable) {
   // The built-in services fall back on the lower-case name of their variable.
   const std::string other_way =
       key == to_lower(key) ? "set " + to_upper(key) : "write env://" + key + " for a variable";
   for (const char* service : kKeyringServices) {
-    auto result = run_helper({"secret-tool", "lookup", "service", service, "username", key}, host, writable);
-    if (!result) {
-      refuse(key, "it would come from the keyring, but there is no `secret-tool` on PATH that the sandbox cannot write",
-             other_way + ", or install libsecret-tools");
-    }
-    const Wiped output(std::move(result->out));
-    if (result->status == 0) return cleaned(output.text);
-    if (!result->err.empty()) refuse(key, first_line(result->err), other_way + ", or unlock the keyring");
+    if (auto value = keyring_entry(key, service, key, other_way, host, writable)) return std::move(*value);
   }
   refuse(key, "it is not in the keyring",
          other_way + ", or run `secret-tool store --label=cordon service cordon username " + shell_word(key) + "`");
+}
+
+std::string from_named_keyring(const std::string& key, const HostEnv& host, const Writable& writable) {
+  constexpr std::string_view kGoPrefix = "go-keyring-base64:";  // as gh may store it
+  const std::string place = key.substr(0, key.find('?')).substr(std::string_view("keyring://").size());
+  const std::size_t slash = place.find('/');
+  auto value =
+      keyring_entry(key, place.substr(0, slash), place.substr(slash + 1), "use another source", host, writable);
+  if (!value) refuse(key, "it is not in the keyring", "check the service and the account with `secret-tool search`");
+  return value->starts_with(kGoPrefix) ? from_base64(value->substr(kGoPrefix.size())).value_or("") : std::move(*value);
 }
 
 std::string from_file(const std::string& key, const HostEnv& host) {
@@ -84,6 +108,7 @@ std::string from_file(const std::string& key, const HostEnv& host) {
 }
 
 std::string look_up(const std::string& key, const HostEnv& host, const Writable& writable) {
+  check_key_reference(key);
   if (key.starts_with("env://")) {
     const auto found = host.variables.find(key.substr(6));
     if (found == host.variables.end()) refuse(key, "the variable is not set", "export " + key.substr(6));
@@ -91,14 +116,40 @@ std::string look_up(const std::string& key, const HostEnv& host, const Writable&
   }
   if (key.starts_with("file://")) return from_file(key, host);
   if (key.starts_with("op://")) return from_one_password(key, host, writable);
-  if (key.empty() || key.starts_with('-') || contains(key, "://")) {
-    refuse(key, "unknown kind of reference",
-           "use env://VARIABLE, file://PATH, op://VAULT/ITEM/FIELD or a keyring name");
-  }
+  if (key.starts_with("keyring://")) return from_named_keyring(key, host, writable);
+  if (contains(key, "://")) refuse(key, "this kind of reference cannot be used here", "use env:// or file://");
   return from_keyring(key, host, writable);
 }
 
 }  // namespace
+
+std::string proxy::run_key_command(const std::string& name, const KeyCommand& command, const HostEnv& host,
+                                   const Writable& writable) {
+  const Writable untrusted = writable ? writable : [](const std::string&) { return false; };
+  const std::string& first = command.argv.at(0);
+  const auto program =
+      find_trusted_program(std::string(base_name(first)),
+                           first.starts_with('/') ? std::string(parent_path(first)) : host.get("PATH"), untrusted);
+  if (!program)
+    refuse(name, "`" + first + "` is not installed outside the places that the sandbox can write", "install it");
+  for (const std::string& argument : command.argv) {
+    if (argument.starts_with('/') && exists(argument) && untrusted(canonical_path(argument)))
+      refuse(name, "the sandbox can write " + argument + ", which its command names", "move that file");
+  }
+  Subprocess request{.argv = command.argv, .timeout = command.timeout, .output_limit = kLongestSecret};
+  request.argv[0] = *program;
+  for (const auto& [variable, value] : host.variables) {
+    if (!matches_any(kCodePaths, variable)) request.environment[variable] = value;
+  }
+  request.environment["PATH"] = trusted_search_path(host.get("PATH"), untrusted);
+  SubprocessResult result = run_subprocess(request);
+  const Wiped output(std::move(result.out));
+  // What it printed is not repeated: the sandbox reads this error.
+  if (result.status != 0 || trim(output.text).empty())
+    refuse(name, "`" + first + "` gave no key, with status " + std::to_string(result.status),
+           "run it by hand to see why");
+  return cleaned(output.text);
+}
 
 std::string reveal_secret(const std::string& key, const HostEnv& host, const Writable& writable) {
   std::string value = look_up(key, host, writable);

@@ -199,6 +199,12 @@ bool same_name(std::string_view a, std::string_view b) {
   return boost::beast::iequals({a.data(), a.size()}, {b.data(), b.size()});
 }
 
+std::string plain_name(std::string_view name) {
+  std::string plain = to_lower(name);
+  std::ranges::replace(plain, '_', '-');
+  return plain;
+}
+
 std::string Head::get(std::string_view name) const {
   const auto found = std::ranges::find_if(fields, [&](const Field& field) { return same_name(field.name, name); });
   return found == fields.end() ? "" : found->value;

@@ -16,6 +16,9 @@ struct Field {
 
 bool same_name(std::string_view a, std::string_view b);  // ignoring case
 
+// In lower case, and with hyphens for underscores, as CGI and its heirs read a name.
+std::string plain_name(std::string_view name);
+
 // The start line and fields of a request or a response.
 struct Head {
   std::string method;

@@ -121,8 +121,8 @@ Task<bool> Stream::fill() {
   for (;;) {
     const Step step = try_read();
     if (step == Step::done) break;
-    failed_ = step == Step::failed;
-    if (failed_ || step == Step::ended) co_return false;
+    failed_ = failed_ || step == Step::failed;
+    if (step == Step::failed || step == Step::ended) co_return false;
     if (inbox.empty()) inbox.shrink_to_fit();
     co_await wait(step);
   }
@@ -133,6 +133,7 @@ Task<bool> Stream::fill() {
 Task<bool> Stream::write(std::string_view bytes) {
   while (!bytes.empty()) {
     const Step step = try_write(bytes);
+    if (step == Step::failed) note_write_error(errno);
     if (step == Step::failed || step == Step::ended) co_return false;
     if (step != Step::done) co_await wait(step);
     last_traffic_ = Clock::now();
@@ -165,6 +166,16 @@ Task<std::string> Stream::start_tls(OpenSsl<SSL> session) {
     if (step == Step::failed || step == Step::ended) co_return tls_failure(tls_.get());
     co_await wait(step);
   }
+}
+
+void Stream::break_off() {
+  const linger at_once{1, 0};
+  ::setsockopt(socket_.fd(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  broken_off_ = true;
+}
+
+bool Stream::peer_has_closed() const {
+  return is_ready(socket_.fd(), POLLRDHUP);
 }
 
 bool Stream::is_quiet() const {

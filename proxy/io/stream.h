@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cerrno>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -20,6 +21,8 @@ class Stream {
   Task<bool> fill();                         // adds to the inbox; false at the end or on an error
   Task<bool> write(std::string_view bytes);  // false if the peer is gone
   Task<> finish_writing();
+  void break_off();  // closing will reset the connection, so that the peer sees an error and not an end
+  void note_write_error(int error) { failed_ = failed_ || error == ECONNRESET; }  // only one call is told of a reset
   // Shakes hands, starting with what is in the inbox. The result is empty, or says why it failed.
   Task<std::string> start_tls(OpenSsl<SSL> session);
 
@@ -29,7 +32,9 @@ class Stream {
   Socket& socket() { return socket_; }
   bool is_tls() const { return tls_ != nullptr; }
   bool failed() const { return failed_; }  // reading ended with an error
-  bool is_quiet() const;                   // open, with nothing to read
+  bool broken_off() const { return broken_off_; }
+  bool peer_has_closed() const;  // its own direction at least, whatever is still to be read
+  bool is_quiet() const;         // open, with nothing to read
   Clock::time_point last_traffic() const { return last_traffic_; }
 
  private:
@@ -46,6 +51,7 @@ class Stream {
   Clock::time_point last_traffic_ = Clock::now();
   unsigned pieces_ = 0;
   bool failed_ = false;
+  bool broken_off_ = false;
 };
 
 using StreamPointer = std::unique_ptr<Stream>;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <stdexcept>
 
+#include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "base/random.h"
@@ -11,6 +13,7 @@ namespace cordon::proxy {
 namespace {
 
 constexpr std::size_t kTokenBytes = 32;
+constexpr std::size_t kLargestLoginFile = std::size_t{16} << 20;
 constexpr auto kAnnouncementLife = std::chrono::seconds(30);
 
 constexpr const char* kAuthorityFile = "ca.pem";
@@ -38,19 +41,51 @@ void set_both_cases(Environment& environment, const std::string& name, const std
   environment[name] = environment[to_upper(name)] = value;
 }
 
+// A `fetch` is known only by its label.
+std::string key_name(const CredentialRoute& route) {
+  return route.fetch ? route.service + ' ' + route.key : route.key;
+}
+
+bool has_key_for(const LoginProvider& provider, const NetworkPolicy& policy) {
+  return std::ranges::any_of(policy.routes, [&](const CredentialRoute& route) {
+    return route.own_account_only && !options_of(route).login &&
+           std::ranges::count(provider.api_hosts, route.upstream.server, &Url::server) > 0;
+  });
+}
+
+void learn_logins(Client& client, const HostEnv& host) {
+  const auto& routes = client.policy().routes;
+  const auto route = std::ranges::find_if(routes, &CredentialRoute::own_account_only);
+  if (route == routes.end()) return;
+  for (const auto& [name, value] : host.variables) client.known_logins.add_words_of(value);
+  for (const std::string& file : options_of(*route).login_files)
+    client.known_logins.add_words_of(Wiped(try_read_file(file, kLargestLoginFile).value_or("")).text);
+}
+
 }  // namespace
 
-const Credential* Client::credential_for(const CredentialRoute* route) const {
-  const auto found = std::ranges::find(credentials, route, [](const Credential& entry) { return &entry.route(); });
-  return found == credentials.end() ? nullptr : &*found;
+void Client::set_policy(const NetworkPolicy& policy) {
+  const std::lock_guard lock(mutex_);
+  current_ = &policies_.emplace_front(policy);
+}
+
+const Credential& Client::credential_for(const CredentialRoute& route) const {
+  const std::lock_guard lock(mutex_);
+  for (const NetworkPolicy& each : policies_) {
+    for (std::size_t i = 0; i < each.routes.size(); ++i) {
+      if (&each.routes[i] == &route) return credentials.at(i);
+    }
+  }
+  throw std::logic_error("the route is another client's");
 }
 
 std::vector<HostPort> Client::servers_behind(const IpEndpoint& destination) const {
+  const NetworkPolicy& rules = policy();
   if (const auto synthetic = names.name_behind(destination.address)) return {{*synthetic, destination.port}};
   HostPort literal{Host::of(destination.address), destination.port};
   // A diverted connect always succeeds, so the client would never go on from ::1 to 127.0.0.1 by itself.
   if (literal.host.name == "::1") literal.host = Host{"localhost"};
-  const Verdict verdict = host_verdict(policy, literal);
+  const Verdict verdict = host_verdict(rules, literal);
   if (literal.host.is_local()) {
     return verdict.allowed && verdict.rule != Rule::open_port ? std::vector{literal} : std::vector<HostPort>{};
   }
@@ -58,10 +93,10 @@ std::vector<HostPort> Client::servers_behind(const IpEndpoint& destination) cons
   if (!verdict.allowed && !verdict.approvable) return servers;
   const std::vector<Host> known = names.names_in_hosts_file(destination.address);
   for (const Host& host : known) {
-    if (host_verdict(policy, HostPort{host, destination.port}).allowed) servers.push_back({host, destination.port});
+    if (host_verdict(rules, HostPort{host, destination.port}).allowed) servers.push_back({host, destination.port});
   }
   if (verdict.allowed) servers.push_back(literal);
-  if (servers.empty() && policy.ask_for_hosts && find_port(policy.connect_ports, destination.port) == nullptr) {
+  if (servers.empty() && rules.ask_for_hosts && find_port(rules.connect_ports, destination.port) == nullptr) {
     // A person is asked about the name that the client turns out to mean, or else about the address.
     for (const Host& host : known) servers.push_back({host, destination.port});
     if (known.size() != 1) servers.push_back(literal);
@@ -69,20 +104,50 @@ std::vector<HostPort> Client::servers_behind(const IpEndpoint& destination) cons
   return servers;
 }
 
-std::shared_ptr<const Secret> Clients::secret(const std::string& key) {
-  auto& cached = secrets_[key];
-  if (!cached) {
-    const Wiped value(reveal_secret(key, options_.host, options_.writable));
-    cached = std::make_shared<Secret>(trim(value.text));
+Credential Clients::load_credential(const CredentialRoute& route, const NetworkPolicy& policy) {
+  const RouteOptions& options = options_of(route);
+  Credential credential{.trust = route.upstream.tls ? trust_store(route.tls_ca, options) : nullptr};
+  if (options.login) {
+    auto& login = logins_[route.key];
+    if (!login)
+      login =
+          std::make_shared<ShieldedLogin>(options.login, policy, options_.host, has_key_for(*options.login, policy));
+    credential.login = login;
+  } else if (options.role == RouteOptions::Role::key) {
+    auto& key = keys_[key_name(route)];
+    if (!key) key = load_key(route, policy, options_);
+    credential.key = key;
   }
-  return cached;
+  if (options.rate_limit) {
+    credential.limiter =
+        limiters_.try_emplace(route.service, std::make_shared<RateLimiter>(*options.rate_limit)).first->second;
+  }
+  return credential;
 }
 
-std::shared_ptr<TrustStore> Clients::trust_store(const std::string& ca_file) {
-  auto& cached = trust_stores_[ca_file];
-  if (!cached)
-    cached = std::make_shared<TrustStore>((ca_file.empty() ? "" : certificates_in(ca_file)) + user_certificates_);
-  return cached;
+std::shared_ptr<TrustStore> Clients::trust_store(const std::string& ca_file, const RouteOptions& options) {
+  auto& cached = trust_stores_[ca_file + '\0' + options.tls_client_cert + '\0' + options.tls_client_key];
+  if (cached) return cached;
+  const auto store =
+      std::make_shared<TrustStore>((ca_file.empty() ? "" : certificates_in(ca_file)) + user_certificates_);
+  if (!options.tls_client_cert.empty()) store->identify_with(options.tls_client_cert, options.tls_client_key);
+  return cached = store;
+}
+
+std::shared_ptr<ShieldedLogin> Clients::login_with_store(const std::string& path) {
+  const std::lock_guard lock(loading_mutex_);
+  for (const auto& [name, login] : logins_) {
+    if (login && login->provider().store == path) return login;
+  }
+  throw Error("secret-unavailable", "no shielded login is kept in " + path, "");
+}
+
+void Clients::replace_policy(Client& client, const NetworkPolicy& policy) {
+  if (policy.routes.size() != client.credentials.size() || (may_intercept(policy) && !client.authority)) {
+    throw Error("needs-new-run", "this needs the proxy to read requests, and the run began without its certificate",
+                "allow the whole host, or start the run again with the rule");
+  }
+  client.set_policy(policy);
 }
 
 void Clients::start_authority() {
@@ -98,26 +163,31 @@ void Clients::start_authority() {
 }
 
 void Clients::prepare_inspection(Client& client) {
-  const bool intercepts = may_intercept(client.policy);
-  if (!intercepts && client.policy.routes.empty()) return;
+  const bool intercepts = may_intercept(client.policy());
+  if (!intercepts && client.policy().routes.empty()) return;
   const std::lock_guard lock(loading_mutex_);
   if (intercepts) {
     if (!authority_) start_authority();
     client.authority = authority_;
-    client.trust = trust_store("");
+    client.trust = trust_store("", {});
   }
   std::map<std::string, std::string> phantoms;
-  for (const CredentialRoute& route : client.policy.routes) {
-    const std::string& phantom = phantoms.try_emplace(route.service, new_phantom_key()).first->second;
-    client.credentials.emplace_back(route, phantom, secret(route.key),
-                                    route.upstream.tls ? trust_store(route.tls_ca) : nullptr);
+  for (const CredentialRoute& route : client.policy().routes) {
+    Credential& credential = client.credentials.emplace_back(load_credential(route, client.policy()));
+    const SecretPointer real = credential.key ? credential.key->fixed() : nullptr;
+    // Services that read one variable must find one phantom there.
+    const std::string name = route.key.starts_with("env://") ? route.key : route.service + ' ' + route.key;
+    const std::string made =
+        credential.login ? credential.login->access_phantom() : new_phantom_key(real ? real->view() : "");
+    credential.phantom = route.phantom.empty() ? phantoms.try_emplace(name, made).first->second : route.phantom;
   }
+  learn_logins(client, options_.host);
 }
 
 ClientPointer Clients::add(const std::string& name, const NetworkPolicy& policy) {
   auto client = std::make_shared<Client>();
   client->name = name;
-  client->policy = policy;
+  client->set_policy(policy);
   client->token = random_hex(kTokenBytes);
   prepare_inspection(*client);
   const std::lock_guard lock(mutex_);
@@ -140,18 +210,23 @@ Environment Clients::environment(const Client& client, std::uint16_t port) const
     set_both_cases(variables, name, "http://cordon:" + client.token + "@" + address);
   }
   // A sandbox reaches loopback directly: its own servers, open ports, and listed ones, which are diverted here.
-  const bool proxies_loopback = options_.standalone && lists_loopback(client.policy);
+  const bool proxies_loopback = options_.standalone && lists_loopback(client.policy());
   set_both_cases(variables, "no_proxy", proxies_loopback ? "" : "localhost,127.0.0.1,::1,0.0.0.0");
   variables["GIT_HTTP_PROXY_AUTHMETHOD"] = "basic";
-  if (!options_.standalone && client.policy.mode == NetworkMode::proxied) {
+  if (!options_.standalone && client.policy().mode == NetworkMode::proxied) {
     // DNS over TCP, so that the query is a connect that can be diverted. The search list is applied on the host.
     variables["RES_OPTIONS"] = "use-vc ndots:1";
     variables["LOCALDOMAIN"] = ".";
   }
-  for (const Credential& credential : client.credentials) {
-    const CredentialRoute& route = credential.route();
-    for (const std::string& name : route.phantom_variables) variables[name] = credential.phantom();
-    if (!route.base_url_variable.empty())
+  for (const CredentialRoute& route : client.policy().routes) {
+    const std::string& phantom = client.credential_for(route).phantom;
+    for (const std::string& name : route.phantom_variables) {
+      // Another service may only lend its phantom to this name.
+      if (!phantom.empty() && (route.key == "env://" + name || !variables.contains(name))) variables[name] = phantom;
+    }
+    for (const auto& [name, value] : options_of(route).variables) variables[name] = value;
+    // A client of `cordon proxy` may not have the CA.
+    if (!route.base_url_variable.empty() && (route.sets_base_url || options_.standalone))
       variables[route.base_url_variable] = "http://" + address + "/" + route.service;
   }
   if (client.authority) {
@@ -170,12 +245,11 @@ ClientPointer Clients::by_token(std::string_view token) const {
   return nullptr;
 }
 
-ClientPointer Clients::by_phantom_key(std::string_view service, const Strings& keys) const {
+ClientPointer Clients::by_phantom_key(std::string_view service, const Strings& ids) const {
   const std::lock_guard lock(mutex_);
   for (const ClientPointer& client : clients_) {
-    for (const Credential& credential : client->credentials) {
-      const auto matches = [&](const std::string& key) { return same_in_constant_time(credential.phantom(), key); };
-      if (credential.route().service == service && std::ranges::any_of(keys, matches)) return client;
+    for (const CredentialRoute& route : client->policy().routes) {
+      if (route.service == service && !client->credential_for(route).own_among(ids).empty()) return client;
     }
   }
   return nullptr;

@@ -75,6 +75,7 @@ Task<Verdict> Connection::ask(const Verdict& verdict, ApprovalKind kind, const A
 Task<Verdict> Connection::admit_host(const HostPort& server) {
   attempt.server = server;
   const Verdict verdict = host_verdict(policy(), server);
+  listed_server = verdict.allowed ? std::optional(server) : std::nullopt;
   if (verdict.allowed) co_return verdict;
   attempt.operation = Operation::connect;
   attempt.target = server.text();

@@ -21,6 +21,7 @@ struct Services {
   PipePool pipes;
   std::uint16_t port = 0;
   std::size_t strangers_recorded = 0;
+  std::size_t held_bytes = 0;  // of request bodies that are being examined
 };
 
 // What a connection is asking for at the moment, as the record and the footer will name it.
@@ -43,10 +44,12 @@ class Connection {
   Services& services;
   Stream stream;
   Attempt attempt;
-  bool can_answer = true;  // the client is waiting for an HTTP response, none of which has been sent
+  std::size_t requests = 0;               // that have been forwarded
+  std::optional<HostPort> listed_server;  // the latest that it reached because the policy allowed it
+  bool can_answer = true;                 // the client is waiting for an HTTP response, none of which has been sent
 
   const ClientPointer& client() const { return client_; }  // null until it has proved itself
-  const NetworkPolicy& policy() const { return client_->policy; }
+  const NetworkPolicy& policy() const { return client_->policy(); }
   const ProxyLimits& limits() const { return services.options.limits; }
   void belongs_to(ClientPointer client);                         // throws Refusal if the client has too many
   bool is_within_share() const { return client_ && !surplus_; }  // to its place, when the proxy is full

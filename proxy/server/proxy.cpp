@@ -14,6 +14,7 @@ namespace cordon::proxy {
 namespace {
 
 constexpr auto kLongestSweepInterval = std::chrono::milliseconds(5000);
+constexpr auto kQuietWhenCrowded = std::chrono::milliseconds(500);
 constexpr std::string_view kFullReply =
     "HTTP/1.1 503 cordon's proxy has too many connections\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 
@@ -52,6 +53,12 @@ class Server final : public Proxy {
 
   std::uint16_t port() const override { return front_.port(); }
   std::unique_ptr<ProxyClient> add_client(const std::string& name, const NetworkPolicy& policy) override;
+  std::optional<std::string> view_login(const std::string& store) override {
+    return clients().login_with_store(store)->view();
+  }
+  bool save_login(const std::string& store, std::string_view written) override {
+    return clients().login_with_store(store)->save(written);
+  }
 
   Clients& clients() { return services_.clients; }
   std::uint16_t diverted_port() const { return diverted_.port(); }
@@ -60,6 +67,14 @@ class Server final : public Proxy {
     clients().revoke(client);
     post_([this] {
       close_if([](const Connection& connection) { return connection.client() && connection.client()->revoked; });
+    });
+  }
+
+  void close_unlisted() {
+    post_([this] {
+      close_if([](const Connection& connection) {
+        return connection.listed_server && !host_verdict(connection.policy(), *connection.listed_server).allowed;
+      });
     });
   }
 
@@ -74,6 +89,17 @@ class Server final : public Proxy {
 
   void close_if(const std::function<bool(const Connection&)>& condition) {
     std::erase_if(served_, [&](const auto& entry) { return condition(entry.second.connection); });
+  }
+
+  // A tunnel whose client has left looks like one that is half closed, and lasts as long as its upstream hangs.
+  void close_abandoned() {
+    const auto now = Clock::now();
+    if (served_.size() < services_.options.limits.connections / 2 || now - abandoned_closed_ < kQuietWhenCrowded / 4)
+      return;
+    abandoned_closed_ = now;
+    close_if([&](const Connection& connection) {
+      return now - connection.stream.last_traffic() > kQuietWhenCrowded && connection.stream.peer_has_closed();
+    });
   }
 
   // When full, the oldest connection without a token or beyond its client's share gives way, so nobody is locked out.
@@ -101,6 +127,7 @@ class Server final : public Proxy {
       announcement = clients().take_announcement(accepted.peer.port);
       if (!announcement) return;
     }
+    close_abandoned();
     if (!make_room()) {
       if (!diverted) ::send(accepted.fd.get(), kFullReply.data(), kFullReply.size(), MSG_NOSIGNAL);
       return;
@@ -139,6 +166,7 @@ class Server final : public Proxy {
   Mailbox post_;
   std::map<std::uint64_t, Served> served_;  // oldest first
   std::uint64_t last_id_ = 0;
+  Clock::time_point abandoned_closed_;
   Task<> accepting_ = accept(front_, false);
   Task<> accepting_diverted_ = accept(diverted_, true);
   Task<> sweeping_ = sweep();
@@ -152,13 +180,18 @@ class Membership final : public ProxyClient {
   Environment environment() const override { return server_.clients().environment(*client_, server_.port()); }
 
   bool diverts(const IpEndpoint& destination) const override {
-    if (client_->policy.mode != NetworkMode::proxied) return false;
+    if (client_->policy().mode != NetworkMode::proxied) return false;
     return destination.port == kDnsPort || !client_->servers_behind(destination).empty();
   }
 
   std::uint16_t expect(std::uint16_t source_port, const IpEndpoint& destination) override {
     server_.clients().announce(source_port, {client_, destination, Clock::now()});
     return server_.diverted_port();
+  }
+
+  void replace_policy(const NetworkPolicy& policy) override {
+    server_.clients().replace_policy(*client_, policy);
+    server_.close_unlisted();
   }
 
  private:

@@ -56,6 +56,7 @@ Task<Moved> splice_piece(Stream& from, Stream& to, BorrowedPipe& borrowed) {
     } else if (sent < 0 && errno == EAGAIN) {
       co_await to.socket().writable();
     } else {
+      to.note_write_error(errno);
       co_return Moved::sink_gone;
     }
   }
@@ -86,7 +87,10 @@ Task<Moved> move_piece(Stream& from, Stream& to, PipePool& pipes, Scrubber* scru
 Task<bool> pump(Stream& from, Stream& to, PipePool& pipes, Scrubber* scrubber) {
   for (;;) {
     const Moved moved = co_await move_piece(from, to, pipes, scrubber);
-    if (moved == Moved::source_broke) co_return false;
+    if (moved == Moved::source_broke || (moved == Moved::source_ended && from.failed())) {
+      to.break_off();
+      co_return false;
+    }
     if (moved == Moved::sink_gone) co_return true;  // what it sent before it went is still to be passed on
     if (moved == Moved::source_ended) break;
     if (moved == Moved::nothing_yet) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "proxy/server/forward.h"
 
 namespace cordon::proxy {
@@ -45,7 +46,7 @@ Task<bool> serve_base_url(Connection& connection, HttpReader& request, const std
   const std::string service = target.substr(1, end - 1);
   connection.attempt.operation = Operation::request(request.head().method);
   connection.attempt.target = "/" + service;
-  ClientPointer client = connection.services.clients.by_phantom_key(service, phantom_keys_in(request.head()));
+  ClientPointer client = connection.services.clients.by_phantom_key(service, phantom_ids_in(request.head()));
   if (!client) client = client_by_token(connection, request.head());
   if (!client)
     throw Refusal(401, Rule::no_phantom_key, "it carries neither this route's phantom key nor the proxy's token");
@@ -54,7 +55,12 @@ Task<bool> serve_base_url(Connection& connection, HttpReader& request, const std
   const auto& routes = connection.policy().routes;
   const auto route = std::ranges::find(routes, service, &CredentialRoute::service);
   if (route == routes.end()) throw Refusal(404, Rule::unknown_route, "no credential of that name is in use");
-  const auto url = Url::parse(route->upstream.origin() + route->base_path() + target.substr(end));
+  // Clients differ on whether a base URL includes the API's version.
+  const std::string rest = target.substr(end);
+  const std::string& implied = options_of(*route).implied_prefix;
+  const bool lacks_prefix =
+      !implied.empty() && !rest.starts_with(implied) && !rest.starts_with("/api/") && rest.size() > 1;
+  const auto url = Url::parse(route->upstream.origin() + route->base_path() + (lacks_prefix ? implied : "") + rest);
   if (!url) throw Refusal(kBadRequest, Rule::malformed_request, "its target is not a path");
   co_await connection.admit_host(url->server);
   co_return co_await forward(connection, request, *url, &*route);
@@ -139,6 +145,10 @@ Task<> run_to_end(Connection& connection, Task<> serving) {
     co_await running;
   } catch (const Refusal& thrown) {
     refusal = thrown;
+  } catch (const Error& error) {
+    const bool of_key = error.code() == "secret-unavailable" || error.code() == "helper-failed";
+    refusal.emplace(kBadGateway, of_key ? Rule::key_unavailable : Rule::proxy_failed,
+                    error.what() + (error.remedy().empty() ? "" : "; " + error.remedy()));
   } catch (const std::exception& error) {
     refusal.emplace(kBadGateway, Rule::proxy_failed, error.what());
   }
@@ -146,6 +156,7 @@ Task<> run_to_end(Connection& connection, Task<> serving) {
     connection.record_refused(*refusal);
     if (connection.can_answer) co_await connection.answer(*refusal, false);
   }
+  if (connection.stream.broken_off()) co_return;
   auto lingering = connection.services.loop.within(kLingerTime, drain(connection.stream));
   co_await lingering;
 }

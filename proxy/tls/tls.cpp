@@ -14,6 +14,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/random.h"
+#include "base/wildcard.h"
 
 namespace cordon::proxy {
 namespace {
@@ -27,8 +28,10 @@ constexpr std::array<unsigned char, 9> kHttp11{8, 'h', 't', 't', 'p', '/', '1', 
 constexpr std::array kSystemBundles{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
                                     "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"};
 constexpr const char* kHashedDirectory = "/etc/ssl/certs";
-constexpr std::array kUserBundleVariables{"SSL_CERT_FILE",  "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
-                                          "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",      "PIP_CERT"};
+constexpr std::array kUserBundleVariables{"SSL_CERT_FILE",     "NODE_EXTRA_CA_CERTS",  "REQUESTS_CA_BUNDLE",
+                                          "CURL_CA_BUNDLE",    "GIT_SSL_CAINFO",       "PIP_CERT",
+                                          "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",        "npm_config_cafile",
+                                          "NPM_CONFIG_CAFILE", "CODEX_CA_CERTIFICATE", "DENO_CERT"};
 
 std::string latest_error() {
   const char* reason = ERR_reason_error_string(ERR_peek_error());
@@ -83,8 +86,7 @@ void sign(X509* certificate, X509* issuer, EVP_PKEY* issuer_key, std::vector<std
 OpenSsl<SSL_CTX> new_context(const SSL_METHOD* method) {
   auto context = own(SSL_CTX_new(method));
   require(SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION) == 1);
-  SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_TICKET |
-                                         SSL_OP_CLEANSE_PLAINTEXT);
+  SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET | SSL_OP_CLEANSE_PLAINTEXT);
   SSL_CTX_set_mode(context.get(), SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_RELEASE_BUFFERS);
   SSL_CTX_set_session_cache_mode(context.get(), SSL_SESS_CACHE_OFF);
   SSL_CTX_set_num_tickets(context.get(), 0);
@@ -190,16 +192,31 @@ OpenSsl<SSL> CertificateAuthority::server_session(const Host& host) {
   return session;
 }
 
-OpenSsl<SSL> TrustStore::client_session(const Host& host) {
+SSL_CTX* TrustStore::context() {
   if (!context_) {
-    auto context = new_context(TLS_client_method());
-    SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
-    require(SSL_CTX_set_alpn_protos(context.get(), kHttp11.data(), kHttp11.size()) == 0);
-    trust_system(context.get());
-    trust(context.get(), extra_pem_);
-    context_ = std::move(context);
+    auto made = new_context(TLS_client_method());
+    SSL_CTX_set_verify(made.get(), SSL_VERIFY_PEER, nullptr);
+    require(SSL_CTX_set_alpn_protos(made.get(), kHttp11.data(), kHttp11.size()) == 0);
+    trust_system(made.get());
+    trust(made.get(), extra_pem_);
+    context_ = std::move(made);
   }
-  auto session = own(SSL_new(context_.get()));
+  return context_.get();
+}
+
+void TrustStore::identify_with(const std::string& certificate_file, const std::string& key_file) {
+  SSL_CTX_set_default_passwd_cb(context(), [](char*, int, int, void*) { return 0; });  // or it asks on the terminal
+  if (SSL_CTX_use_certificate_chain_file(context(), certificate_file.c_str()) != 1 ||
+      SSL_CTX_use_PrivateKey_file(context(), key_file.c_str(), SSL_FILETYPE_PEM) != 1 ||
+      SSL_CTX_check_private_key(context()) != 1) {
+    throw Error("bad-credential",
+                "cannot use the client certificate " + certificate_file + " with " + key_file + ": " + latest_error(),
+                "give PEM files that belong together, with a key that has no passphrase");
+  }
+}
+
+OpenSsl<SSL> TrustStore::client_session(const Host& host) {
+  auto session = own(SSL_new(context()));
   X509_VERIFY_PARAM* expected = SSL_get0_param(session.get());
   X509_VERIFY_PARAM_set_flags(expected, X509_V_FLAG_PARTIAL_CHAIN);  // tls_ca may name an intermediate
   if (host.address) {
@@ -234,6 +251,14 @@ std::string user_certificates(const HostEnv& host) {
     const std::string path = host.get(variable);
     if (path.empty() || !seen.insert(path).second) continue;
     pem += only_certificates(try_read_file(join_path(host.cwd, path), kLargestBundle).value_or(""));
+  }
+  for (const std::string& directory : split(host.get("SSL_CERT_DIR"), ':')) {
+    const std::string path = canonical_path(join_path(host.cwd, directory));
+    // OpenSSL reads only the hashed names.
+    for (const std::string& name : path == kHashedDirectory ? Strings{} : list_directory(path)) {
+      if (wildcard_match("????????.[0-9]", name))
+        pem += only_certificates(try_read_file(join_path(path, name), kLargestBundle).value_or(""));
+    }
   }
   return pem;
 }

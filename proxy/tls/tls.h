@@ -44,9 +44,14 @@ class TrustStore {
  public:
   explicit TrustStore(std::string extra_pem) : extra_pem_(std::move(extra_pem)) {}
 
+  // The certificate chain and key that it shows to upstreams. Throws Error.
+  void identify_with(const std::string& certificate_file, const std::string& key_file);
+
   OpenSsl<SSL> client_session(const Host& host);  // on the loop's thread only
 
  private:
+  SSL_CTX* context();
+
   std::string extra_pem_;
   OpenSsl<SSL_CTX> context_;  // made at first use, because loading certificates is slow
 };

@@ -1,6 +1,7 @@
 #include "proxy/upstream/upstream.h"
 
 #include <span>
+#include <stdexcept>
 
 #include <fmt/format.h>
 
@@ -59,6 +60,49 @@ std::string pool_key(const UpstreamRequest& request) {
   return fmt::format("{} {} {}", request.client, request.server.text(), fmt::ptr(request.trust));
 }
 
+std::string request_text(const HttpRequest& request) {
+  const Url& url = request.url;
+  Head head{.method = request.method, .target = url.target};
+  head.set("Host", url.authority());
+  head.set("User-Agent", "cordon/" CORDON_VERSION);
+  for (const auto& [name, value] : request.fields) head.set(name, value);
+  head.set("Content-Length", std::to_string(request.body.size()));
+  head.set("Connection", "close");
+  if (!url.userinfo.empty()) head.set("Authorization", "Basic " + to_base64(percent_decode(url.userinfo).value_or("")));
+  return head.serialise() + request.body;
+}
+
+Task<HttpReply> read_reply(Stream& stream, std::size_t largest) {
+  HttpReader reader(HttpReader::Kind::response, largest);
+  const bool answered = co_await read_head(stream, reader);
+  if (!answered) throw std::runtime_error("it closed the connection");
+  HttpReply reply{reader.head().status, reader.take_body(stream.inbox), "", reader.head().get("content-type")};
+  while (!reader.done() && reply.body.size() <= largest) {
+    const bool more = co_await stream.fill();
+    if (!more && (stream.failed() || !reader.take_end())) throw std::runtime_error("its reply was cut short");
+    if (!more) break;
+    reply.body += reader.take_body(stream.inbox);
+  }
+  if (reply.body.size() > largest) throw std::runtime_error("its reply is too large");
+  co_return reply;
+}
+
+// A 2xx to CONNECT has no body, whatever its fields say (RFC 9110, section 9.3.6), so only the status line is parsed.
+Task<int> read_connect_status(Stream& stream, std::size_t limit) {
+  std::string& inbox = stream.inbox;
+  while (inbox.size() <= limit && !contains(inbox, "\r\n\r\n")) {
+    const bool more = co_await stream.fill();
+    if (!more) co_return 0;
+  }
+  const std::size_t end = inbox.find("\r\n\r\n");
+  if (end == std::string::npos) co_return 0;
+  std::string line = inbox.substr(0, inbox.find("\r\n")) + "\r\n\r\n";
+  inbox.erase(0, end + 4);
+  HttpReader response(HttpReader::Kind::response_without_body, limit);
+  response.take_head(line);
+  co_return response.head().status;
+}
+
 }  // namespace
 
 Task<bool> read_head(Stream& stream, HttpReader& reader) {
@@ -92,10 +136,8 @@ Task<> Upstreams::tunnel_through_parent(Upstream& upstream, const HostPort& serv
   co_await upstream.stream->write(text);
   // Interim responses may come first.
   for (int status = 100; status / 100 != 2;) {
-    HttpReader response(HttpReader::Kind::response_without_body, limits_.response_head_bytes);
-    const bool answered = co_await read_head(*upstream.stream, response);
-    status = response.head().status;
-    if (!answered || status < 100 || status == 101 || status >= 300) refuse_for_parent(*upstream.parent, status);
+    status = co_await read_connect_status(*upstream.stream, limits_.response_head_bytes);
+    if (status < 100 || status == 101 || status >= 300) refuse_for_parent(*upstream.parent, status);
   }
 }
 
@@ -143,6 +185,13 @@ Task<Upstream> Upstreams::reuse_or_connect(const UpstreamRequest& request) {
     co_return upstream;
   }
   co_return co_await connect(request);
+}
+
+Task<HttpReply> Upstreams::ask(const UpstreamRequest& route, const HttpRequest& request) {
+  const Upstream upstream = co_await connect(route);
+  const std::string text = request_text(request);
+  co_await upstream.stream->write(text);
+  co_return co_await read_reply(*upstream.stream, request.largest_reply);
 }
 
 void Upstreams::keep(const UpstreamRequest& request, Upstream upstream) {

@@ -6,6 +6,7 @@
 #include "policy/rules/network.h"
 #include "proxy/dns/resolver.h"
 #include "proxy/http/http.h"
+#include "proxy/http_client.h"
 #include "proxy/io/stream.h"
 #include "proxy/limits.h"
 
@@ -34,6 +35,8 @@ class Upstreams {
   // These throw Refusal.
   Task<Upstream> connect(const UpstreamRequest& request);
   Task<Upstream> reuse_or_connect(const UpstreamRequest& request);
+  // One whole request and reply, on a new connection. Also throws std::runtime_error.
+  Task<HttpReply> ask(const UpstreamRequest& route, const HttpRequest& request);
 
   void keep(const UpstreamRequest& request, Upstream upstream);
   void close_stale();
