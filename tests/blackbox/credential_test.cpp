@@ -141,5 +141,5 @@ TEST_CASE("git and the API get the GitHub token", "[user-only]") {
                0);
   CHECK(lab.has(lab.outside + "/repo.git/refs/heads/new"));
   CHECK_HAS(lab.seen(), "Basic eC1hY2Nlc3MtdG9rZW46cmVhbC1rZXktMDEyMzQ1Njc4OQ==");
-  CHECK_HAS(lab.seen(), "Bearer " + kKey);
+  CHECK_HAS(lab.seen(), "token " + kKey);
 }

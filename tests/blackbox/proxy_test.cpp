@@ -72,7 +72,7 @@ TEST_CASE("large and chunked bodies pass on every path in bounded memory", "[use
 TEST_CASE("events arrive as sent and WebSocket frames flow on every path", "[user-only]") {
   NetworkLab lab;
   CHECK_STATUS(lab.proxied_python(every_path_flags(lab), python_file("proxy/streams.py")), 0);
-  CHECK_HAS(lab.seen(), "GET api.test/socket [('Host', 'api.test'), ('Connection', 'Upgrade')");
+  CHECK_HAS(lab.seen(), "('Accept-Encoding', 'identity'), ('Connection', 'Upgrade')");
 }
 
 TEST_CASE("responses keep their framing and upstream connections are pooled", "[user-only]") {

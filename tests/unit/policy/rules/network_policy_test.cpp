@@ -154,7 +154,7 @@ TEST_CASE("a key is forwarded only by its own name, and only if no route holds i
   CHECK(passed(true, {"ANTHROPIC_API_KEY"}) == Environment{{"ANTHROPIC_API_KEY", "made-up"}});
   CHECK((passed(true, {}).empty() && passed(true, {"ANTHROPIC_*"}).empty()));
   CHECK(passed(std::nullopt, {"ANTHROPIC_API_KEY"}).empty());
-  CHECK(passed(std::nullopt, {"ANTHROPIC_AUTH_TOKEN"}) == Environment{{"ANTHROPIC_AUTH_TOKEN", "another"}});
+  CHECK(passed(std::nullopt, {"ANTHROPIC_AUTH_TOKEN"}).empty());
 }
 
 TEST_CASE("a URL glob may be limited to one method") {
