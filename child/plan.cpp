@@ -14,8 +14,24 @@ Plan::Plan(const Policy& policy, const HostAbilities& host)
                .trap_every_socket = !host.can_copy_fds,
                .network_open = policy.network.mode == NetworkMode::open,
                .nothing_writable = policy.files.read_only && policy.tmpdir.empty()},
-      policy_(policy) {
+      launched_(policy) {
+  live_->current = &policy;
   for (const Grant& grant : files().grants) marks_.push_back(mark(grant));
+}
+
+void Plan::replace_policy(std::shared_ptr<const Policy> replacement) const {
+  const std::lock_guard lock(live_->mutex);
+  live_->current = live_->kept.emplace_back(std::move(replacement)).get();
+}
+
+Plan::Marks Plan::marks_of(const Grant& grant) const {
+  const std::vector<Grant>& grants = launched_.files.grants;
+  const auto found = std::ranges::find_if(grants, [&](const Grant& known) {
+    return known.access == grant.access && known.kind == grant.kind && known.executable == grant.executable &&
+           known.path == grant.path;
+  });
+  if (found == grants.end()) return {.guarded = true, .in_landlock = false};
+  return marks_.at(static_cast<std::size_t>(found - grants.begin()));
 }
 
 Plan::Marks Plan::mark(const Grant& grant) {
@@ -34,13 +50,15 @@ Plan::Marks Plan::mark(const Grant& grant) {
            is_within(other.path, grant.path);
   };
   marks.guarded = marks.guarded || grant.movable || grant.kind == GrantKind::file ||
-                  (policy_.rollback.enabled && std::ranges::any_of(files().grants, is_saved_within));
+                  (launched_.rollback.enabled && std::ranges::any_of(files().grants, is_saved_within));
   return marks;
 }
 
 // Landlock's rule for a single file or a split tree's pieces stays with the inodes of the start.
 bool Plan::landlock_reads(const Grant* grant) const {
-  return grant != nullptr && grant->kind != GrantKind::file && !is_split(*grant);
+  if (grant == nullptr || grant->kind == GrantKind::file) return false;
+  const Marks marks = marks_of(*grant);
+  return marks.in_landlock && !marks.split;
 }
 
 // A tree of the user's is written by the supervisor even where it is not guarded, so that the change is recorded.

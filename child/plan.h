@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 
+#include <atomic>
+#include <memory>
+#include <mutex>
 #include <vector>
 
 #include "policy/rules/guarantees.h"
@@ -39,8 +42,11 @@ class Plan : public TrapPlan {
  public:
   Plan(const Policy& policy, const HostAbilities& host);
 
-  const Policy& policy() const { return policy_; }
-  const FilePolicy& files() const { return policy_.files; }
+  const Policy& policy() const { return *live_->current.load(std::memory_order_acquire); }
+  const FilePolicy& files() const { return policy().files; }
+  // From any thread, while handlers run. The earlier policies stay alive. Landlock and the filter cannot change, so the
+  // supervisor makes every call that a new grant allows, and a grant of the launch cannot be taken back.
+  void replace_policy(std::shared_ptr<const Policy> replacement) const;
   bool can_copy_fds() const { return !trap_every_socket; }
 
   // Each grant is one of files(). Null stands for a person's approval, of which Landlock knows nothing.
@@ -58,7 +64,7 @@ class Plan : public TrapPlan {
   bool lies_in_unguarded_grant(std::string_view path) const;
 
   // A hidden path lies where Landlock cannot leave it out, so the kernel is never left to finish an open.
-  bool supervisor_opens_all() const { return traps_files() && files().hides_by_name; }
+  bool supervisor_opens_all() const { return traps_files() && launched_.files.hides_by_name; }
   // Whether Landlock answers an open with these flags rightly, whatever its path has become.
   bool landlock_decides_open(int flags) const {
     if (!has_landlock() || (flags & O_PATH) != 0) return true;  // all was waived, or it gives no access
@@ -70,15 +76,20 @@ class Plan : public TrapPlan {
   struct Marks {
     bool guarded = false;
     bool split = false;
+    bool in_landlock = true;
+  };
+  struct Live {
+    std::atomic<const Policy*> current;
+    std::mutex mutex;
+    std::vector<std::shared_ptr<const Policy>> kept;
   };
 
   Marks mark(const Grant& grant);
-  Marks marks_of(const Grant& grant) const {
-    return marks_.at(static_cast<std::size_t>(&grant - files().grants.data()));
-  }
+  Marks marks_of(const Grant& grant) const;
 
-  const Policy& policy_;
-  std::vector<Marks> marks_;  // in the order of the grants
+  const Policy& launched_;
+  std::shared_ptr<Live> live_ = std::make_shared<Live>();
+  std::vector<Marks> marks_;  // in the order of the launch's grants
 };
 
 }  // namespace cordon

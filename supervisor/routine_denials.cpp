@@ -33,8 +33,9 @@ bool is_routine_denial(const Policy& policy, const HostEnv& host, const Denial& 
   if (std::ranges::any_of(policy.files.quiet, [&](const std::string& quiet) { return is_within(target, quiet); }))
     return true;
   if (denial.operation == Operation::connect) return matches(kRoutineSockets, host, target);
-  // Tools look for their configuration in every directory above the project.
-  if (denial.operation == Operation::list && is_within(policy.workspace, target)) return true;
+  // Tools look for their configuration in every directory above the project, and above a plug-in of cordon's.
+  if (denial.operation == Operation::list && (is_within(policy.workspace, target) || is_within(policy.run_dir, target)))
+    return true;
   // `git init` tries this to see whether the file system keeps modes.
   if (denial.operation == Operation::chmod && target.ends_with(".git/config")) return true;
   return denial.operation.only_reads() ? matches(kRoutineReads, host, target) : matches(kRoutineWrites, host, target);

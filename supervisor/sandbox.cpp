@@ -10,6 +10,7 @@
 #include "proxy/proxy.h"
 #include "rollback/journal.h"
 #include "supervisor/traps/files/plain_read.h"
+#include "supervisor/traps/grant_threads.h"
 #include "supervisor/traps/handlers.h"
 #include "supervisor/traps/process/ipc.h"
 #include "supervisor/traps/process/nesting.h"
@@ -66,8 +67,8 @@ Sandbox::Sandbox(const Plan& plan, SandboxServices services, SandboxLaunch launc
       context_.standard_streams = describe_streams(streams);
       Strings own_trees = launch.keeper.temp_dirs;
       if (context_.services.journal) own_trees.push_back(context_.services.journal->directory);
-      // What a person may approve is not known beforehand, so then the trap thread has no ruleset.
-      const Fd ruleset = context_.services.approver ? Fd() : trap_thread_ruleset(plan, streams, own_trees);
+      context_.grant_threads = std::make_shared<GrantThreads>(plan);
+      const Fd ruleset = trap_thread_ruleset(plan, streams, own_trees);
       std::promise<void> launched;
       std::future<void> outcome = launched.get_future();
       trap_thread_ = std::thread([&, fd = ruleset.get(), promise = std::move(launched)]() mutable {

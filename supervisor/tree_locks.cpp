@@ -39,6 +39,17 @@ TreeLocks::TreeLocks(const std::string& state_dir, const Strings& trees)
   }
 }
 
+bool TreeLocks::add(const std::string& tree) {
+  std::vector<off_t> bytes{byte_for(kAll, tree)};
+  for (const std::string_view above : path_and_ancestors(tree)) bytes.push_back(byte_for(kPart, above));
+  const std::lock_guard guard(shared_mutex_);
+  for (const off_t byte : bytes) {
+    if (file_ && !shared_.contains(byte) && !lock(byte, F_RDLCK, F_OFD_SETLK)) return false;
+    shared_.insert(byte);
+  }
+  return true;
+}
+
 std::unique_ptr<TreeLocks::Exclusive> TreeLocks::lock_exclusively(const std::string& path) const {
   auto exclusive = std::make_unique<Exclusive>(*this);
   if (!exclusive->take(byte_for(kPart, path))) return nullptr;
@@ -59,6 +70,7 @@ bool TreeLocks::Exclusive::take(off_t byte) {
 }
 
 TreeLocks::Exclusive::~Exclusive() {
+  const std::lock_guard guard(tree_locks_.shared_mutex_);
   for (const off_t byte : taken_)
     tree_locks_.lock(byte, tree_locks_.shared_.contains(byte) ? F_RDLCK : F_UNLCK, F_OFD_SETLK);
 }

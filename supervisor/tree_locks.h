@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <memory>
+#include <mutex>
 #include <set>
 #include <string>
 #include <vector>
@@ -33,6 +34,9 @@ class TreeLocks {
 
   TreeLocks(const std::string& state_dir, const Strings& trees);
 
+  // For a tree that is granted later. False if another run is moving a directory there just now. On any thread.
+  bool add(const std::string& tree);
+
   // Null if another run can write there, or that cannot be told. One thread at a time.
   std::unique_ptr<Exclusive> lock_exclusively(const std::string& path) const;
 
@@ -40,6 +44,7 @@ class TreeLocks {
   bool lock(off_t byte, short type, int command) const;
 
   Fd file_;
+  mutable std::mutex shared_mutex_;
   std::set<off_t> shared_;
 };
 

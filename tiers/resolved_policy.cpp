@@ -31,7 +31,9 @@ ResolvedPolicy ResolvedPolicy::without_supervisor(Settings settings, const HostE
   refuse_if(settings.approvals.capability_elevation, "asking for approval");
   refuse_if(!settings.environment.secrets.empty(), "fetching a secret");
   refuse_if(settings.worktree || resolve_tier(settings) != Tier::sandbox, "any tier but sandbox");
-  const NetworkSettings& network = settings.network;
+  NetworkSettings& network = settings.network;
+  for (auto* ports : {&network.open_ports, &network.listen_ports})
+    std::erase_if(*ports, [](const PortRange& range) { return range.origin.kind == Origin::Kind::saved_approval; });
   refuse_if(!network.open_ports.empty() || !network.listen_ports.empty() || !network.connect_ports.empty(),
             "opening single ports");
   for (const SocketSetting& socket : settings.filesystem.unix_sockets)

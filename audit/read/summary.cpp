@@ -43,6 +43,17 @@ std::string action_of(const Json& event) {
   return text(event, "operation") + " " + text(event, "target");
 }
 
+std::string kind_of(const Json& refusal) {
+  return text(refusal, "rule") + " " + text(refusal, "origin");
+}
+
+std::string grant_words(const std::string& type, const Json& event) {
+  const std::string value = text(event, "value");
+  const std::string what =
+      event.contains("flag") ? text(event, "flag") + (value.empty() ? "" : " " + shell_word(value)) : "an approval";
+  return (type == "grant" ? "allowed " : "revoked ") + what + bracketed(text(event, "scope"));
+}
+
 std::string every_field(const Json& event) {
   Strings fields;
   for (const auto& item : event.items()) {
@@ -62,6 +73,13 @@ std::string words_for(const std::string& type, const Json& event) {
   }
   if (type == "executable") return text(event, "path") + " sha256:" + text(event, "sha256");
   if (type == "denial") return action_of(event) + bracketed(text(event, "rule"));
+  if (type == "exec") {
+    if (flag_member(event, "folded")) return text(event, "path");
+    return event.contains("script") ? text(event, "script") : shell_line(list_member(event, "argv"));
+  }
+  if (type == "grant" || type == "revoke") return grant_words(type, event);
+  if (type == "agent_hooks") return text(event, "agent") + bracketed(text(event, "error"));
+  if (type == "settled") return counted(member(event, "gone").size(), "path") + " gone at the end";
   if (type == "change") return text(event, "operation") + " " + text(event, "path");
   if (type == "network") {
     const std::string request = event.contains("target") ? action_of(event) : host_of(event);
@@ -113,10 +131,14 @@ void add_event(RunSummary& run, const Json& event) {
   if (type == "executable") run.executable_sha256 = text(event, "sha256");
   if (type == "change") run.changes.add(text(event, "path"), 1, false, text(event, "operation"));
   if (type == "network")
-    run.hosts.add(host_of(event), count_of(event), refused, text(event, refused ? "rule" : "error"));
+    run.hosts.add(host_of(event), count_of(event), refused, text(event, refused ? "rule" : "error"),
+                  refused ? kind_of(event) : "");
   if (type == "tool") run.tools.add(text(event, "tool"), 1, refused);
-  if (type == "denial") run.denials.add(action_of(event), count_of(event), true, text(event, "rule"));
-  if (type == "approval" || type == "limit" || type == "open_url") run.others.add(words_for(type, event), 1, refused);
+  if (type == "denial")
+    run.denials.add(action_of(event), count_of(event), true, text(event, "rule"), kind_of(event),
+                    flag_member(event, "routine"));
+  if (type == "approval" || type == "grant" || type == "revoke" || type == "limit" || type == "open_url")
+    run.others.add(words_for(type, event), 1, refused);
   if (type == "end") {
     run.exit_status = static_cast<int>(number_member(event, "exit_status"));
     run.duration_ms = number_member(event, "duration_ms");
@@ -135,13 +157,17 @@ EventView view_event(std::string_view line) {
   return view;
 }
 
-void Tally::add(const std::string& name, std::uint64_t count, bool refused, const std::string& note) {
+void Tally::add(const std::string& name, std::uint64_t count, bool refused, const std::string& note,
+                const std::string& kind, bool routine) {
   total += count;
-  if (rows.size() >= kMostRows && !rows.contains(name)) {
-    unlisted += count;
-    return;
+  if (!rows.contains(name)) {
+    const bool has_room = kind_sizes.size() < kMostRows && ++kind_sizes[kind] <= kRoomOfEachKind;
+    if (rows.size() >= kMostRows && !has_room) {
+      unlisted += count;
+      return;
+    }
   }
-  Row& row = rows[name];
+  Row& row = rows.try_emplace(name, Row{.kind = kind, .routine = routine}).first->second;
   row.count += count;
   if (refused) row.refused += count;
   if (row.note.empty()) row.note = note;

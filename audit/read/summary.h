@@ -28,14 +28,20 @@ struct Tally {
     std::uint64_t count = 0;
     std::uint64_t refused = 0;
     std::string note;
+    std::string kind;      // of a refusal: its rule and origin
+    bool routine = false;  // a probe that programs do without
   };
   static constexpr std::size_t kMostRows = 10000;
+  static constexpr std::size_t kRoomOfEachKind = 20;  // beyond that, so that a flood of one kind hides no other
 
   std::map<std::string, Row> rows;
   std::uint64_t total = 0;
   std::uint64_t unlisted = 0;  // counted past the last row
 
-  void add(const std::string& name, std::uint64_t count, bool refused, const std::string& note = "");
+  std::map<std::string, std::size_t> kind_sizes;
+
+  void add(const std::string& name, std::uint64_t count, bool refused, const std::string& note = "",
+           const std::string& kind = "", bool routine = false);
 };
 
 struct RunSummary {
@@ -64,7 +70,7 @@ struct RunSummary {
   Tally hosts;
   Tally tools;
   Tally denials;
-  Tally others;  // approvals, limits and opened URLs, in words
+  Tally others;  // grants, approvals, limits and opened URLs, in words
 };
 
 // These throw Error if the log cannot be read.

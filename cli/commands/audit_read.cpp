@@ -13,6 +13,7 @@
 #include "cli/commands/audit.h"
 #include "cli/flags/output_choice.h"
 #include "cli/flags/run_choice.h"
+#include "cli/output/activity_words.h"
 #include "cli/output/output.h"
 
 namespace cordon {
@@ -144,15 +145,65 @@ std::string event_json(std::string_view line) {
   return (event.is_null() ? Json{{"type", "damaged"}, {"line", bytes_to_json(line)}} : event).dump(-1, ' ', true);
 }
 
+void print_title(std::string_view title, std::uint64_t count) {
+  print_line("\n" + styled(fmt::format("{} ({})", title, count), Style::bold, STDOUT_FILENO));
+}
+
+void print_folded(const std::string& line) {
+  if (!line.empty()) print_line("  " + styled(clipped(line, 400), Style::dim, STDOUT_FILENO));
+}
+
+void print_more(std::uint64_t count) {
+  if (count > 0) print_line(fmt::format("  and {} more; --events lists all", count));
+}
+
+void print_commands(const Activity& activity, const RunSummary& run, const HostEnv& host) {
+  constexpr std::size_t kMostShown = 200;
+  constexpr std::size_t kWidth = 200;
+  const std::vector<Activity::Command>& commands = activity.commands;
+  if (commands.empty() && activity.programs.total == 0) return;
+  print_title("Commands", commands.size());
+  for (std::size_t i = 0; i < commands.size() && i < kMostShown; ++i) {
+    const auto& [time, text, cwd, truncated] = commands[i];
+    const Strings lines = split(text, '\n');
+    std::string notes = lines.size() > 1 ? "  and " + counted(lines.size() - 1, "more line") : "";
+    if (cwd != run.cwd) notes += "  in " + host.display(project_path(cwd, run));
+    print_line(fmt::format("  {}  {}{}", printable(time.substr(std::min<std::size_t>(time.size(), 11), 8)),
+                           clipped(lines.empty() ? "" : lines[0], kWidth),
+                           notes.empty() ? "" : styled(notes, Style::dim, STDOUT_FILENO)));
+  }
+  print_more(commands.size() - std::min(commands.size(), kMostShown));
+  print_folded(programs_line(activity.programs));
+}
+
+void print_files(const std::vector<Activity::File>& files, const RunSummary& run, const HostEnv& host) {
+  constexpr std::size_t kMostShown = 50;
+  for (std::size_t i = 0; i < files.size() && i < kMostShown; ++i)
+    print(labelled_row(fate_name(files[i].fate), host.display(project_path(files[i].path, run))));
+  print_more(files.size() - std::min(files.size(), kMostShown));
+}
+
+void print_changes(const Activity& activity, const RunSummary& run, const HostEnv& host) {
+  if (run.changes.total == 0) return;
+  print_title("Files changed", activity.project_files.size());
+  print_files(activity.project_files, run, host);
+  for (const Activity::Fold& fold : activity.folds) print_folded(fold_line(fold, host));
+  if (activity.other_files.empty()) return;
+  print_title("Files changed outside the project", activity.other_files.size());
+  print_files(activity.other_files, run, host);
+}
+
 void print_section(std::string_view title, const Tally& tally, const HostEnv& host) {
   constexpr std::size_t kMostShown = 20;
   if (tally.total == 0) return;
-  print_line("\n" + styled(fmt::format("{} ({})", title, tally.total), Style::bold, STDOUT_FILENO));
+  print_title(title, tally.total);
   std::vector<Strings> rows;
-  std::uint64_t shown = 0;
-  for (const auto& [name, row] : tally.rows) {
-    if (rows.size() == kMostShown) break;
-    shown += row.count;
+  std::uint64_t more = tally.unlisted;
+  for (const auto& [name, row] : rows_by_gravity(tally)) {
+    if (rows.size() == kMostShown) {
+      more += row.count;
+      continue;
+    }
     const std::string refused = row.refused == 0           ? ""
                                 : row.refused == row.count ? "refused"
                                                            : fmt::format("{} refused", row.refused);
@@ -160,10 +211,34 @@ void print_section(std::string_view title, const Tally& tally, const HostEnv& ho
     rows.push_back({"  " + host.display(name), row.count > 1 ? fmt::format("x{}", row.count) : "", note});
   }
   print_table(rows);
-  if (shown < tally.total) print_line(fmt::format("  and {} more; --events lists all", tally.total - shown));
+  print_more(more);
+  print_folded(routine_line(tally));
 }
 
-void print_summary(const RunSummary& run, const HostEnv& host) {
+Json activity_json(const Activity& activity) {
+  Json json{{"commands", Json::array()},
+            {"programs", rows_json(activity.programs, "name", nullptr)},
+            {"files", Json::array()},
+            {"folded_changes", Json::array()}};
+  for (const auto& [time, text, cwd, truncated] : activity.commands) {
+    json["commands"].push_back(
+        {{"time", time}, {"command", bytes_to_json(text)}, {"cwd", bytes_to_json(cwd)}, {"truncated", truncated}});
+  }
+  for (const auto* files : {&activity.project_files, &activity.other_files}) {
+    for (const auto& [path, fate] : *files) {
+      json["files"].push_back({{"path", bytes_to_json(path)},
+                               {"change", fate_name(fate)},
+                               {"in_project", files == &activity.project_files}});
+    }
+  }
+  for (const auto& [kind, places, count] : activity.folds) {
+    json["folded_changes"].push_back({{"kind", fold_name(kind)}, {"count", count}, {"places", Json::array()}});
+    for (const std::string& place : places) json["folded_changes"].back()["places"].push_back(bytes_to_json(place));
+  }
+  return json;
+}
+
+void print_summary(const RunSummary& run, const Activity& activity, const HostEnv& host) {
   const std::string duration = run.duration_ms ? " after " + readable_duration(*run.duration_ms) : "";
   std::vector<Strings> rows{
       {"Run", run.id + (run.label.empty() ? "" : " (" + printable(run.label) + ")")},
@@ -179,11 +254,12 @@ void print_summary(const RunSummary& run, const HostEnv& host) {
       {"Guarantees", run.guarantees.empty() ? "none" : printable(join(run.guarantees, ", "))}};
   if (!run.waived.empty()) rows.push_back({"Waived", printable(join(run.waived, ", "))});
   print_table(rows);
-  print_section("Files changed", run.changes, host);
+  print_commands(activity, run, host);
+  print_changes(activity, run, host);
   print_section("Network requests", run.hosts, host);
   print_section("Tool launches", run.tools, host);
   print_section("Denials", run.denials, host);
-  print_section("Approvals, limits and URLs", run.others, host);
+  print_section("Grants, approvals, limits and URLs", run.others, host);
 }
 
 void print_show_json(const AuditStore& store, const RunSummary& run) {
@@ -196,6 +272,7 @@ void print_show_json(const AuditStore& store, const RunSummary& run) {
                    {"hosts", rows_json(run.hosts, "host", "rule")},
                    {"tools", rows_json(run.tools, "tool", nullptr)},
                    {"denials", rows_json(run.denials, "action", "rule")}});
+  json.update(activity_json(read_activity(store, run)));
   // The events are streamed into the object, as there may be millions.
   const std::string head = json.dump(2, ' ', true, Json::error_handler_t::replace);
   Printer out;
@@ -215,7 +292,7 @@ int show(const Options& options) {
     print_show_json(store, run);
     return 0;
   }
-  print_summary(run, host);
+  print_summary(run, read_activity(store, run), host);
   if (!options.events) return 0;
   Printer out;
   out.add("\n" + styled("Events", Style::bold, STDOUT_FILENO) + "\n");
@@ -271,7 +348,7 @@ void define_audit_reading(Command& audit) {
   listing.flag("--json", options.json, "Print JSON");
   listing.examples = {"cordon audit list --since 7d --command claude", "cordon audit list --path src/main.c"};
 
-  Command& showing = add("show", "Sum up one run: files changed, hosts, tools and denials", show);
+  Command& showing = add("show", "Sum up one run: commands, files changed, hosts and refusals", show);
   options.run.define(showing);
   showing.flag("--events", options.events, "List every event after the summary");
   showing.flag("--json", options.json, "Print JSON, with every event");

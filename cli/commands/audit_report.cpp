@@ -1,10 +1,12 @@
 // The page that `cordon audit report` writes.
 #include <algorithm>
 #include <chrono>
+#include <span>
 
 #include <fmt/format.h>
 
 #include "cli/commands/audit.h"
+#include "cli/output/activity_words.h"
 #include "cli/output/output.h"
 
 namespace cordon {
@@ -30,6 +32,7 @@ td.count{text-align:right;min-width:6rem}tr:first-child>*{border-top:0}th,.soft{
 code{font:13px/1.6 ui-monospace,monospace;overflow-wrap:anywhere}.good{color:var(--good)}.bad{color:var(--bad)}.warn{color:var(--warn)}
 svg{width:100%;height:72px;border-bottom:1px solid var(--soft)}rect{fill:var(--bar)}rect.bad{fill:var(--bad)}
 .axis{display:flex;justify-content:space-between;font-size:13px;margin-bottom:.8rem}
+.lines code{white-space:pre-wrap}.deleted{color:var(--bad)}.added{color:var(--good)}.modified{color:var(--warn)}p.soft{margin:.4rem 0 0}summary{cursor:pointer}
 #only:checked~table tr:not(.bad){display:none}
 </style>
 )html";
@@ -88,38 +91,83 @@ std::string facts(const RunSummary& run) {
   for (const auto& [name, value] : rows) {
     if (!value.empty()) table += fmt::format("<tr><th>{}</th><td><code>{}</code></td></tr>\n", name, html(value));
   }
-  return "<section><table>\n" + table + "</table></section>\n";
+  return "<section><h2>The run</h2><table>\n" + table + "</table></section>\n";
 }
 
-std::string tiles(const RunSummary& run) {
+std::string tiles(const RunSummary& run, const Activity& activity) {
   const auto tile = [](const std::string& value, const std::string& name) {
     return fmt::format(R"(<div class="tile"><b>{}</b><span class="soft">{}</span></div>)", value, name);
   };
+  std::uint64_t refused = 0;
+  for (const Tally* tally : {&run.denials, &run.hosts, &run.tools}) {
+    for (const auto& [name, row] : tally->rows) refused += row.routine ? 0 : row.refused;
+  }
   return R"(<div class="tiles">)" +
          tile(outcome_of(run), run.duration_ms ? "after " + readable_duration(*run.duration_ms) : "no end recorded") +
-         tile(std::to_string(run.changes.total), "files changed") +
-         tile(std::to_string(run.hosts.total), "network requests") +
-         tile(std::to_string(run.tools.total), "tool launches") + tile(std::to_string(run.denials.total), "denials") +
+         tile(std::to_string(activity.commands.size()), "commands") +
+         tile(std::to_string(activity.project_files.size() + activity.other_files.size()), "files changed") +
+         tile(std::to_string(run.hosts.total), "network requests") + tile(std::to_string(refused), "refused") +
          "</div>\n";
+}
+
+std::string folded(const std::string& line) {
+  return line.empty() ? "" : R"(<p class="soft">)" + html(line) + "</p>";
+}
+
+std::string boxed(std::string_view title, const std::string& rows, std::uint64_t more, const std::string& after) {
+  return fmt::format("<section><h2>{}</h2><table>\n{}</table>{}{}</section>\n", title, rows,
+                     folded(more > 0 ? fmt::format("And {} more.", more) : ""), after);
+}
+
+std::string commands(const Activity& activity, const RunSummary& run) {
+  constexpr std::size_t kMostLines = 40;
+  if (activity.commands.empty() && activity.programs.total == 0) return "";
+  const std::size_t shown = std::min(activity.commands.size(), kMostTimelineRows);
+  std::string rows;
+  for (const auto& [time, text, cwd, truncated] : std::span(activity.commands).first(shown)) {
+    Strings lines = split(text, '\n');
+    if (lines.size() > kMostLines || truncated) {
+      lines.resize(std::min(lines.size(), kMostLines));
+      lines.emplace_back("...");
+    }
+    for (std::string& line : lines) line = html(line);
+    rows += fmt::format(R"(<tr><td class="tight soft"><code>{}</code></td><td class="lines"><code>{}</code></td>)"
+                        R"(<td class="soft">{}</td></tr>{})",
+                        clock_of(time.substr(0, 19)), join(lines, "\n"),
+                        cwd == run.cwd ? "" : "in " + html(project_path(cwd, run)), '\n');
+  }
+  return boxed("Commands", rows, activity.commands.size() - shown, folded(programs_line(activity.programs)));
+}
+
+std::string files(std::string_view title, const std::vector<Activity::File>& changed, const RunSummary& run,
+                  const std::string& after) {
+  if (changed.empty() && after.empty()) return "";
+  const std::size_t shown = std::min(changed.size(), kMostTableRows);
+  std::string rows;
+  for (const auto& [path, fate] : std::span(changed).first(shown)) {
+    rows += fmt::format(R"(<tr><td class="tight {0}">{0}</td><td><code>{1}</code></td></tr>{2})", fate_name(fate),
+                        html(project_path(path, run)), '\n');
+  }
+  return boxed(title, rows, changed.size() - shown, after);
 }
 
 std::string section(std::string_view title, const Tally& tally) {
   if (tally.total == 0) return "";
   std::string table;
   std::size_t rows = 0;
-  std::uint64_t shown = 0;
-  for (const auto& [name, row] : tally.rows) {
-    if (++rows > kMostTableRows) break;
-    shown += row.count;
+  std::uint64_t more = tally.unlisted;
+  for (const auto& [name, row] : rows_by_gravity(tally)) {
+    if (++rows > kMostTableRows) {
+      more += row.count;
+      continue;
+    }
     const std::string count = row.refused > 0 ? fmt::format(R"(<span class="bad">{} refused</span>)", row.refused) : "";
     const std::string allowed = row.count > row.refused ? std::to_string(row.count - row.refused) : "";
     table +=
         fmt::format(R"(<tr><td><code>{}</code></td><td class="soft">{}</td><td class="tight count">{}{}{}</td></tr>{})",
                     html(name), html(row.note), allowed, allowed.empty() || count.empty() ? "" : ", ", count, '\n');
   }
-  const std::string rest =
-      shown < tally.total ? fmt::format(R"(<p class="soft">And {} more.</p>)", tally.total - shown) : "";
-  return fmt::format("<section><h2>{}</h2><table>\n{}</table>{}</section>\n", title, table, rest);
+  return boxed(title, table, more, folded(routine_line(tally)));
 }
 
 struct Bar {
@@ -170,19 +218,24 @@ std::string timeline(const AuditStore& store, const RunSummary& run) {
                                                        counted(left_out, "event"));
   return fmt::format(
       R"(<section><h2>Timeline</h2>{}<div class="axis soft"><span>{}</span><span>UTC</span><span>{}</span></div>)"
-      R"(<input type="checkbox" id="only"> <label for="only">Only what was refused</label>)"
-      "<table>\n{}</table>{}</section>\n",
+      R"(<details><summary>Every event</summary><input type="checkbox" id="only"> <label for="only">Only what was refused</label>)"
+      "<table>\n{}</table>{}</details></section>\n",
       chart(bars), clock_of(run.started), clock_of(run.last_event_time), table, rest);
 }
 
 }  // namespace
 
 std::string audit_report_html(const AuditStore& store, const RunSummary& run, const Verification& verification) {
+  const Activity activity = read_activity(store, run);
+  std::string folds;
+  for (const Activity::Fold& fold : activity.folds) folds += folded(fold_line(fold, HostEnv{}));
   return fmt::format("{0}<title>cordon run {1}</title></head><body>\n<h1>cordon run {1}</h1><div>{2}</div>\n", kHead,
                      html(run.id), verdict(verification)) +
-         tiles(run) + facts(run) + section("Denials", run.denials) + section("Network requests", run.hosts) +
-         section("Tool launches", run.tools) + section("Approvals, limits and URLs", run.others) +
-         section("Files changed", run.changes) + timeline(store, run) + "</body></html>\n";
+         tiles(run, activity) + commands(activity, run) + files("Files changed", activity.project_files, run, folds) +
+         files("Files changed outside the project", activity.other_files, run, "") +
+         section("Network requests", run.hosts) + section("Tool launches", run.tools) +
+         section("Denials", run.denials) + section("Grants, approvals, limits and URLs", run.others) + facts(run) +
+         timeline(store, run) + "</body></html>\n";
 }
 
 }  // namespace cordon

@@ -5,7 +5,9 @@
 #include "base/path.h"
 #include "cli/flags/policy_flags.h"
 #include "cli/output/output.h"
-#include "policy/build/why.h"
+#include "cli/output/refusal_json.h"
+#include "policy/build/remedy.h"
+#include "supervisor/hooks/protocol.h"
 #include "tiers/resolved_policy.h"
 
 namespace cordon {
@@ -22,6 +24,7 @@ struct WhyFlags {
   std::optional<std::string> caller;
   Strings arguments;
   bool self = false;
+  bool recent = false;
   bool json = false;
 };
 
@@ -62,8 +65,10 @@ AnswerText ask(const WhyFlags& flags, const HostEnv& host, const Question& quest
   if (!channel && flags.self)
     throw Error("not-in-sandbox", "--self works only inside `cordon run`",
                 "leave out --self, and give the run's flags");
-  if (!channel)
-    return AnswerText::of(ResolvedPolicy(settings_from_flags(flags.policy, host, {}), host).answer(question));
+  if (!channel) {
+    const ResolvedPolicy resolved(settings_from_flags(flags.policy, host, {}), host);
+    return answer_with_remedy(question, resolved.answer(question), resolved.policy(), host);
+  }
   send_message(channel.get(), question.to_fields());
   const auto answer = AnswerText::from_fields(receive_reply(channel.get()));
   if (!answer)
@@ -71,7 +76,24 @@ AnswerText ask(const WhyFlags& flags, const HostEnv& host, const Question& quest
   return *answer;
 }
 
+int explain_recent(const WhyFlags& flags) {
+  if (flags.path || flags.host || flags.command) throw Error("usage", "--recent asks about nothing else", "drop one");
+  const Fd channel = connect_to_supervisor();
+  if (!channel)
+    throw Error("not-in-sandbox", "--recent works only inside `cordon run`", "from outside, run `cordon allow`");
+  const News news = ask_for_news(channel.get(), {Occasion::asked});
+  if (!flags.json) {
+    print_line(news.text.empty() ? "cordon has refused nothing since you last asked" : news.text);
+    return 0;
+  }
+  auto refusals = nlohmann::ordered_json::array();
+  for (const RefusalText& refusal : news.refusals) refusals.push_back(refusal_json(refusal));
+  print_json({{"refusals", refusals}, {"notes", news.notes}, {"text", news.text}});
+  return 0;
+}
+
 int explain(const WhyFlags& flags) {
+  if (flags.recent) return explain_recent(flags);
   const HostEnv host = HostEnv::capture();
   const Question question = question_of(flags, host);
   const AnswerText answer = ask(flags, host, question);
@@ -89,7 +111,8 @@ int explain(const WhyFlags& flags) {
   const std::string word =
       answer.allowed ? styled("allowed", Style::green, STDOUT_FILENO) : styled("refused", Style::red, STDOUT_FILENO);
   print_line(fmt::format("{}: {} {}", word, operation, printable(answer.target)));
-  print_line(fmt::format("  rule      {}: {}", printable(answer.rule), printable(answer.reason)));
+  print_line(fmt::format("  rule      {}: {}", printable(answer.rule),
+                         printable(reason_after_rule(answer.rule, answer.reason))));
   if (!answer.origin.empty()) print_line("  from      " + printable(answer.origin));
   if (!answer.fix.empty()) print_line("  to allow  " + printable(answer.fix));
   return 0;
@@ -104,6 +127,7 @@ void define(Command& command) {
   command.option("--method", "METHOD", flags.method, "With a URL, the HTTP method (default GET)");
   command.option("--command", "NAME", flags.command, "Ask about a brokered command; its arguments follow --");
   command.option("--caller", "NAME", flags.caller, "The tool that would run it (default: the session)");
+  command.flag("--recent", flags.recent, "Inside a run: what was refused since this was last asked");
   command.flag("--self", flags.self, "Ask the run that this is inside; that is the default there");
   command.flag("--json", flags.json, "Print JSON");
   add_policy_flags(command, flags.policy);

@@ -94,6 +94,8 @@ void add_policy_flags(Command& command, PolicyFlags& flags) {
   command.repeated("--allow-command", "NAME", flags.allow_commands, "Lift a profile's block on a command");
   command.flag("--allow-gpu", flags.allow_gpu, "Open the GPU's devices");
   command.flag("--keep-processes", flags.keep_processes, "When the command ends, wait for what it left running");
+  command.flag("--no-agent-hooks", flags.no_agent_hooks,
+               "Do not tell the agent's model of the sandbox and its refusals");
   command.flag("--capability-elevation", flags.capability_elevation,
                "Ask a person about paths and hosts outside the grants");
   command.flag("--rollback", flags.rollback, "Save what changes, so that it can be undone");
@@ -113,6 +115,7 @@ Settings settings_from_flags(const PolicyFlags& flags, const HostEnv& host, cons
   settings.scratch |= flags.scratch;
   settings.private_tmp |= flags.private_tmp;
   settings.allow_gpu |= flags.allow_gpu;
+  settings.agent_hooks &= !flags.no_agent_hooks;
   settings.keep_processes |= flags.keep_processes;
   settings.approvals.capability_elevation |= flags.capability_elevation;
   settings.rollback.enabled |= flags.rollback;

@@ -10,11 +10,12 @@ namespace cordon {
 namespace {
 
 constexpr std::size_t kMostBannerPaths = 6;
+constexpr std::size_t kMostBannerVariables = 16;
 
-std::string shortened(Strings items) {
-  if (items.size() > kMostBannerPaths) {
-    const std::size_t more = items.size() - kMostBannerPaths;
-    items.resize(kMostBannerPaths);
+std::string shortened(Strings items, std::size_t most = kMostBannerPaths) {
+  if (items.size() > most) {
+    const std::size_t more = items.size() - most;
+    items.resize(most);
     items.push_back(fmt::format("{} more", more));
   }
   return items.empty() ? "nothing" : join(items, ", ");
@@ -68,6 +69,10 @@ std::string banner_text(const Policy& policy, const HostEnv& host, const Guarant
   Strings tools;
   for (const auto& entry : policy.commands.tools) tools.push_back(printable(entry.first));
   if (!tools.empty()) text += labelled_row("tools", shortened(std::move(tools)));
+  if (!policy.withheld_variables.empty()) {
+    text += labelled_row("withholds", printable(shortened(policy.withheld_variables, kMostBannerVariables)) +
+                                          "; --env NAME forwards one");
+  }
   text += losses(guarantees);
   for (const std::string& notice : policy.notices) text += labelled_row("note", printable(notice));
   return text;
@@ -81,7 +86,7 @@ std::string policy_text(const Policy& policy, const HostEnv& host, const HostAbi
   text += labelled_row("watch", watch_name(policy.watch)) +
           labelled_row("kernel", fmt::format("Landlock ABI {}", abilities.landlock_abi));
   text += labelled_row("enforces", join(guarantee_names(guarantees, Standing::enforced), ", "));
-  if (!policy.withheld_variables.empty())
+  if (policy.withheld_variables.size() > kMostBannerVariables)
     text += labelled_row("withholds", printable(join(policy.withheld_variables, ", ")));
   const auto rule = [&](std::string_view kind, const std::string& path, const Origin& origin) {
     text += labelled_row(kind, fmt::format("{:<48} {}", host.display(path), printable(origin.text())));

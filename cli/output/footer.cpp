@@ -106,8 +106,10 @@ std::string refusals(const Policy& policy, const HostEnv& host, const RunOutcome
   });
   if (denials.empty()) return "";
   const bool partial = outcome.findings.denials_not_kept > 0;
+  std::vector<CountedDenial> lines = fold(denials, host);
+  sort_by_gravity(lines);
   return heading(fmt::format("refused {}{}", partial ? "more than " : "", counted(denials.size(), "thing"))) +
-         denial_lines(fold(denials, host), policy, host);
+         denial_lines(lines, policy, host);
 }
 
 std::string failures(const Policy& policy, const HostEnv& host, const RunOutcome& outcome) {

@@ -221,6 +221,7 @@ Policy build_policy(const Settings& asked, const HostEnv& host, const Strings& a
     policy.mode = parse_mode(*asked.mode);
     policy.mode_origin = asked.mode->origin;
   }
+  policy.agent_hooks = asked.agent_hooks;
   policy.tier = resolve_tier(asked);
   if (asked.tier && parse_tier(asked.tier->value) == policy.tier) policy.tier_origin = asked.tier->origin;
   if (!asked.mode && !policy.confined()) {

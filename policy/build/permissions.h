@@ -8,6 +8,7 @@
 
 #include "base/host_env.h"
 #include "policy/rules/approval.h"
+#include "policy/rules/verdict.h"
 
 namespace cordon {
 
@@ -25,8 +26,28 @@ struct Permission {
   std::string caller;      // for a command or an endpoint: "session", or a tool's name
 
   static Permission asked_by(const ApprovalRequest& request);
+  // The flag that gives the same. There is none for a command or an endpoint.
+  Fix as_grant() const;
   bool covers(const Permission& other) const;
   bool operator==(const Permission&) const = default;
+};
+
+// A yes that lasts: to a question, or by `cordon allow`.
+struct Allowance {
+  Fix grant;
+  std::optional<Permission> permission;  // if it answered a question
+
+  static Allowance of(const Permission& answered) { return {answered.as_grant(), answered}; }
+  // Unescaped.
+  std::string text() const { return grant ? grant.text() : permission->operation.name() + " " + permission->target; }
+};
+
+// Which allowances `cordon allow --revoke` takes back.
+struct Revocation {
+  bool all = false;
+  std::vector<Fix> grants;
+
+  bool takes(const Fix& grant) const;
 };
 
 // The answers of "always", in the config directory. These throw Error.
@@ -34,7 +55,12 @@ std::string saved_approvals_file(const HostEnv& host);
 std::vector<Permission> load_saved_approvals(const HostEnv& host, const std::string& workspace);
 void save_approval(const HostEnv& host, const std::string& workspace, const Permission& permission);
 
-// Turns the saved paths and hosts of the settings' workspace into grants.
+std::vector<Allowance> load_saved(const HostEnv& host, const std::string& workspace);
+void save_grants(const HostEnv& host, const std::string& workspace, const std::vector<Fix>& grants);
+// Returns those that it removed.
+std::vector<Allowance> remove_saved(const HostEnv& host, const std::string& workspace, const Revocation& revocation);
+
+// Adds what was saved for the settings' workspace to them.
 void apply_saved_approvals(const HostEnv& host, Settings& settings);
 
 }  // namespace cordon

@@ -135,6 +135,7 @@ constexpr Key kProfileKeys[]{
     {"waive", &kItems, "Guarantees whose loss is accepted"},
     {"scratch", &kBool, "A throw-away TMPDIR under read_only"},
     {"private_tmp", &kBool, "No writes to /tmp, /var/tmp or /dev/shm"},
+    {"agent_hooks", &kBool, "Tell the agent's model of the sandbox and its refusals (the default)"},
     {"keep_processes", &kBool, "When the command ends, wait for what it left running"},
     {"allow_gpu", &kBool, "Open the GPU devices"},
     {"workdir", &kObject<kWorkdir>, "The workspace"},

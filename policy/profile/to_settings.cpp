@@ -330,6 +330,7 @@ Settings settings_from(const Node& rules) {
   settings.scratch = rules["scratch"].is_true();
   settings.private_tmp = rules["private_tmp"].is_true();
   settings.allow_gpu = rules["allow_gpu"].is_true();
+  settings.agent_hooks = !rules["agent_hooks"] || rules["agent_hooks"].is_true();
   settings.keep_processes = rules["keep_processes"].is_true();
   append(settings.waive, rules["waive"]);
   append(settings.command_args, rules["command_args"]);

@@ -9,8 +9,8 @@ namespace cordon {
 namespace {
 
 constexpr std::array<std::string_view, 3> kScopeNames{"once", "run", "always"};
-constexpr std::array<std::string_view, 6> kSourceNames{"",          "remembered", "timeout",
-                                                       "run-ended", "no-backend", "rate-limit"};
+constexpr std::array<std::string_view, 7> kSourceNames{"",           "remembered", "timeout",       "run-ended",
+                                                       "no-backend", "rate-limit", "managed-policy"};
 
 }  // namespace
 

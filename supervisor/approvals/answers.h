@@ -11,7 +11,7 @@ enum class ApprovalScope : std::uint8_t { once, run, always };
 
 struct ApprovalAnswer {
   // Besides a backend, the queue itself answers, for one of these reasons.
-  enum class Source : std::uint8_t { backend, remembered, timeout, run_ended, no_backend, rate_limit };
+  enum class Source : std::uint8_t { backend, remembered, timeout, run_ended, no_backend, rate_limit, ceiling };
 
   bool approved = false;
   ApprovalScope scope = ApprovalScope::once;

@@ -2,10 +2,15 @@
 
 #include <sys/eventfd.h>
 
+#include <algorithm>
+#include <iterator>
+
 #include "audit/redact.h"
 #include "base/error.h"
 #include "base/random.h"
 #include "policy/build/approval_backends.h"
+#include "policy/build/live_grants.h"
+#include "policy/rules/ceiling.h"
 
 namespace cordon {
 namespace {
@@ -30,7 +35,8 @@ bool any_covers(const std::vector<Permission>& permissions, const Permission& wa
 }  // namespace
 
 ApprovalQueue::ApprovalQueue(const Policy& policy, const HostEnv& host, EventSink& events, QueueOptions options)
-    : settings_(policy.approvals),
+    : policy_(policy),
+      settings_(policy.approvals),
       upstream_(policy.network.upstream),
       host_(host),
       events_(events),
@@ -77,10 +83,17 @@ void ApprovalQueue::begin(const ApprovalRequest& request, const std::function<vo
   const unsigned usual = settings_.defaults.timeout_seconds.value_or(kUsualSeconds);
   const unsigned seconds =
       request.route.timeout_seconds.value_or(find_backend(settings_, backend).timeout_seconds.value_or(usual));
-  ask(backend, {request, in_seconds(seconds), [this, request, reply](const ApprovalAnswer& answer) {
-                  record(request, answer);
-                  reply(answer.approved);
-                }});
+  const Done done = [this, request, reply](const ApprovalAnswer& answer) {
+    record(request, answer);
+    reply(answer.approved);
+  };
+  try {
+    require_within_ceiling(policy_, Feature::approvals, Permission::asked_by(request).as_grant());
+  } catch (const Error& refusal) {
+    if (warnings_.size() < kMostWarnings) warnings_.insert(std::string("nobody was asked: ") + refusal.what());
+    return done(denied_by(Source::ceiling));
+  }
+  ask(backend, {request, in_seconds(seconds), done});
 }
 
 void ApprovalQueue::ask(const std::string& backend, Inquiry inquiry) {
@@ -125,6 +138,11 @@ void ApprovalQueue::ask_person(Inquiry inquiry) {
   Permission permission = Permission::asked_by(inquiry.request);
   if (any_covers(saved_, permission)) return inquiry.done({true, ApprovalScope::always, "", Source::remembered});
   if (any_covers(for_run_, permission)) return inquiry.done({true, ApprovalScope::run, "", Source::remembered});
+  std::erase_if(once_, [now = SteadyClock::now()](const Once& once) { return once.until < now; });
+  const auto repeats = [&](const Once& once) {
+    return once.permission == permission && once.asker == inquiry.request.asker;
+  };
+  if (std::ranges::any_of(once_, repeats)) return inquiry.done({true, ApprovalScope::once, "", Source::remembered});
   if (!options_.person_expected) return inquiry.done(denied_by(Source::no_backend));
   // Each launch and each HTTP request has effects of its own, so one "once" must not cover two.
   const bool folds = permission.kind == ApprovalKind::path || permission.kind == ApprovalKind::host;
@@ -160,6 +178,8 @@ std::optional<ApprovalScope> ApprovalQueue::answer(const std::string& id, Approv
   if (!answer.approved) answer.scope = ApprovalScope::once;
   const bool lasts = answer.scope != ApprovalScope::once;
   if (lasts) remember(*found, answer);
+  if (answer.approved && !lasts && permission.kind == ApprovalKind::path && permission.operation == Operation::read)
+    once_.push_back({permission, found->inquiry.request.asker, SteadyClock::now() + kOnceLasts});
   if (!answer.approved) refusals_.push_back(SteadyClock::now());
   settle(
       [&](const Waiting& waiting) {
@@ -183,6 +203,15 @@ void ApprovalQueue::remember(const Waiting& waiting, ApprovalAnswer& answer) {
   (answer.scope == ApprovalScope::always ? saved_ : for_run_).push_back(waiting.permission);
 }
 
+std::vector<Permission> ApprovalQueue::forget(const Revocation& revocation) {
+  const auto taken = [&](const Permission& permission) { return revocation.takes(permission.as_grant()); };
+  std::vector<Permission> forgotten;
+  std::ranges::copy_if(for_run_, std::back_inserter(forgotten), taken);
+  std::erase_if(for_run_, taken);
+  std::erase_if(saved_, taken);
+  return forgotten;
+}
+
 void ApprovalQueue::settle(const std::function<bool(const Waiting&)>& chosen, const ApprovalAnswer& answer) {
   // Taken out first, since the next member of a chain may add to the list.
   std::list<Waiting> settled;
@@ -203,14 +232,16 @@ void ApprovalQueue::record(const ApprovalRequest& request, const ApprovalAnswer&
   const std::string target = request.kind == ApprovalKind::command    ? redact_argv({"sh", "-c", request.target}).back()
                              : request.kind == ApprovalKind::endpoint ? redact_url(request.target)
                                                                       : request.target;
-  events_.record(Event("approval")
-                     .text("kind", approval_kind_name(request.kind))
-                     .text("operation", request.operation.name())
-                     .text("target", target)
-                     .text("asker", request.asker.text())
-                     .flag("approved", answer.approved)
-                     .text("scope", scope_name(answer.scope))
-                     .text("backend", answer.source_name()));
+  events_.record(
+      Event("approval")
+          .text("kind", approval_kind_name(request.kind))
+          .text("operation", request.operation.name())
+          .text("target", target)
+          .text("asker", request.asker.text())
+          .flag("approved", answer.approved)
+          .text("scope", scope_name(answer.scope))
+          .text("backend", answer.source_name())
+          .list("rights", answer.approved ? right_texts(Permission::asked_by(request).as_grant()) : Strings{}));
 }
 
 void ApprovalQueue::expect_nobody() {

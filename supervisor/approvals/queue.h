@@ -38,6 +38,8 @@ class ApprovalQueue {
   // After this many noes within the pause, no prompt is shown until the oldest of them is that far back.
   static constexpr std::size_t kMostRefusals = 10;
   static constexpr std::chrono::seconds kPause{60};
+  // A program often opens a file twice to read it once. One "once" covers the same process for this long.
+  static constexpr std::chrono::seconds kOnceLasts{2};
 
   ApprovalQueue(const Policy& policy, const HostEnv& host, EventSink& events, QueueOptions options);
 
@@ -48,6 +50,11 @@ class ApprovalQueue {
   std::vector<PendingApproval> pending() const;
   // The scope that took effect. Empty if nothing waits under that id.
   std::optional<ApprovalScope> answer(const std::string& id, ApprovalAnswer answer);
+
+  // The answers that hold for the rest of this run, and are not saved.
+  const std::vector<Permission>& for_run() const { return for_run_; }
+  // Saved answers are forgotten too. Returns those of for_run().
+  std::vector<Permission> forget(const Revocation& revocation);
 
   // Denies what waits for a person, now and from now on.
   void expect_nobody();
@@ -69,6 +76,12 @@ class ApprovalQueue {
     Inquiry inquiry;
   };
 
+  struct Once {
+    Permission permission;
+    Asker asker;
+    Moment until;
+  };
+
   bool post(std::function<void()> work);
   void run_posted();
   void begin(const ApprovalRequest& request, const std::function<void(bool)>& reply);
@@ -81,6 +94,7 @@ class ApprovalQueue {
   void settle(const std::function<bool(const Waiting&)>& chosen, const ApprovalAnswer& answer);
   void record(const ApprovalRequest& request, const ApprovalAnswer& answer);
 
+  const Policy& policy_;
   const ApprovalRules& settings_;
   const UpstreamChoice& upstream_;
   const HostEnv& host_;
@@ -88,6 +102,7 @@ class ApprovalQueue {
   QueueOptions options_;
   std::vector<Permission> saved_;
   std::vector<Permission> for_run_;
+  std::vector<Once> once_;
   std::list<Waiting> waiting_;
   std::list<Done> at_webhooks_;
   std::vector<Moment> refusals_;

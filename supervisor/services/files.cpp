@@ -52,6 +52,12 @@ class Directories : public Service {
   void prepare_command(SandboxLaunch& launch, SandboxServices& /*services*/) override {
     launch.keeper.temp_dirs = directories_.temporary();
   }
+  void follow_policy(const Policy& now) override {
+    for (const std::string& tree : writable_trees(now)) {
+      if (!tree_locks_.add(tree))
+        throw Error("tree-busy", "another run is moving a directory in " + tree, "try again", 1);
+    }
+  }
 
  private:
   RunDirectories directories_;

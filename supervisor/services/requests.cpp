@@ -10,6 +10,11 @@ using RequestParser = RequestHandler(const Message&);
 
 RequestParser parse_why;
 RequestParser parse_run;
+RequestParser parse_news;
+RequestParser parse_allow;
+RequestParser parse_revoke;
+RequestParser parse_grants;
+RequestParser parse_refusals;
 RequestParser parse_status;
 RequestParser parse_answer;
 RequestParser parse_attach;
@@ -31,11 +36,16 @@ struct Row {
 constexpr std::array kRequests{
     Row{"why",    Party::sandbox, Thread::confined,   parse_why},
     Row{"run",    Party::sandbox, Thread::unconfined, parse_run},
+    Row{"news",   Party::sandbox, Thread::unconfined, parse_news},
 
     Row{"status", Party::owner,   Thread::main,       parse_status},
     Row{"answer", Party::owner,   Thread::main,       parse_answer},
     Row{"attach", Party::owner,   Thread::main,       parse_attach},
     Row{"detach", Party::owner,   Thread::main,       parse_detach},
+    Row{"allow",  Party::owner,   Thread::main,       parse_allow},
+    Row{"revoke", Party::owner,   Thread::main,       parse_revoke},
+    Row{"grants", Party::owner,   Thread::main,       parse_grants},
+    Row{"refusals", Party::owner, Thread::main,       parse_refusals},
 };
 // clang-format on
 static_assert(std::ranges::all_of(kRequests, [](const Row& row) {

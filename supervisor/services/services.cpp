@@ -7,6 +7,9 @@ namespace cordon {
 // Returns null if this run has no need of the service.
 using ServiceStarter = std::unique_ptr<Service>(Session&);
 
+ServiceStarter start_live_policy;
+ServiceStarter start_model_notes;
+ServiceStarter start_exec_events;
 ServiceStarter start_replaced_files;
 ServiceStarter start_directories;
 ServiceStarter start_rollback;
@@ -21,8 +24,9 @@ void start_services(Session& session) {
   };
   // A service may use those above it.
   constexpr std::array kServices{
-      Row{start_replaced_files}, Row{start_directories, true}, Row{start_rollback}, Row{start_proxy},
-      Row{start_tools},          Row{start_request_server},  // last, since a request may use any
+      Row{start_live_policy},       Row{start_model_notes}, Row{start_exec_events}, Row{start_replaced_files},
+      Row{start_directories, true}, Row{start_rollback},    Row{start_proxy},       Row{start_tools},
+      Row{start_request_server},  // last, since a request may use any
   };
   for (const Row& row : kServices) {
     if (!row.in_every_tier && session.policy.tier != Tier::sandbox) continue;

@@ -1,4 +1,5 @@
-#include "policy/build/why.h"
+#include "policy/build/remedy.h"
+#include "supervisor/live_policy.h"
 #include "supervisor/request.h"
 
 namespace cordon {
@@ -7,7 +8,10 @@ RequestHandler parse_why(const Message& message) {
   auto parsed = Question::from_fields(message.fields);
   if (!parsed) return {};
   return [question = std::move(*parsed)](Request& request) {
-    request.reply(AnswerText::of(answer_question(*request.requester.policy, question)).to_fields());
+    const Session& session = request.session;
+    const Policy* asker = request.requester.policy;
+    const Policy& policy = asker == &session.policy ? current_policy(session) : *asker;
+    request.reply(answer_with_remedy(question, answer_question(policy, question), policy, session.host).to_fields());
   };
 }
 

@@ -3,6 +3,9 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
+#include <array>
+
 #include "base/channel.h"
 #include "base/file.h"
 #include "base/path.h"
@@ -13,6 +16,7 @@ namespace cordon {
 namespace {
 
 constexpr int kReplyMs = 5000;
+constexpr std::array<std::string_view, 5> kAttachWords{"attached", "detached", "ended", "resize", "detach"};
 constexpr int kBacklog = 16;
 constexpr std::size_t kLargestProcFile = 65536;
 
@@ -137,6 +141,19 @@ Strings call_control(int control, const Strings& request, std::span<const int> f
   if (!wait_readable(control, kReplyMs))
     throw Error("run-not-answering", "the run does not answer", "if it is suspended, continue it with `fg`", 1);
   return receive_reply(control);
+}
+
+std::optional<AttachNews> AttachNews::parse(const Strings& fields) {
+  const auto* word = std::ranges::find(kAttachWords, fields.at(0));
+  if (word == kAttachWords.end()) return std::nullopt;
+  return AttachNews{static_cast<Kind>(word - kAttachWords.begin()),
+                    static_cast<int>(parse_unsigned(fields.back()).value_or(kExitRefused))};
+}
+
+void AttachNews::send(int channel) const {
+  Strings fields{std::string(kAttachWords.at(kind))};
+  if (kind == ended) fields.push_back(std::to_string(exit_status));
+  send_message(channel, fields);
 }
 
 void send_status(int client, const LiveStatus& status) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,7 +9,7 @@
 #include "supervisor/approvals/queue.h"
 #include "supervisor/sessions/registry.h"
 
-// How the owner's other commands reach a supervisor that is detached or takes approvals, with base/message.h.
+// How the owner's other commands reach a supervisor, with base/message.h.
 //   status                   -> status attached|alone, then `pending ...` for each request, then done
 //   answer ID yes|no SCOPE   -> done SCOPE
 //   attach [a terminal]      -> attached, and later `detached` or `ended STATUS`; meanwhile the client sends resize
@@ -40,6 +41,17 @@ Fd connect_control(const SessionStore& store, const std::string& id);
 
 // Sends a request if there is one, and waits a while for the next message. Throws Error, the supervisor's too.
 Strings call_control(int control, const Strings& request, std::span<const int> fds = {});
+
+// What the two ends of `cordon attach` tell each other once the request is made.
+struct AttachNews {
+  enum Kind : std::uint8_t { attached, detached, ended, resize, detach };
+
+  Kind kind = detached;
+  int exit_status = 0;  // when it has ended
+
+  static std::optional<AttachNews> parse(const Strings& fields);
+  void send(int channel) const;
+};
 
 struct LiveStatus {
   bool attached = false;

@@ -34,17 +34,17 @@ Fd watch_signals() {
 }
 
 // The supervisor's parting message; empty if it has died.
-Strings stay_attached(int control, int signals) {
+std::optional<AttachNews> stay_attached(int control, int signals) {
   std::array<pollfd, 2> sources{{{control, POLLIN, 0}, {signals, POLLIN, 0}}};
   while (::poll(sources.data(), sources.size(), -1) < 0 || sources[0].revents == 0) {
     signalfd_siginfo info{};
     if (sources[1].revents != 0 && ::read(signals, &info, sizeof info) > 0)
-      send_message(control, {info.ssi_signo == SIGWINCH ? "resize" : "detach"});
+      AttachNews{info.ssi_signo == SIGWINCH ? AttachNews::resize : AttachNews::detach}.send(control);
   }
   try {
-    return receive_reply(control);
+    return AttachNews::parse(receive_reply(control));
   } catch (const Error&) {
-    return {};
+    return std::nullopt;
   }
 }
 
@@ -100,14 +100,13 @@ std::optional<int> attach_terminal(const SessionStore& store, const std::string&
   if (!control) throw Error("run-ended", "that run has ended", "see `cordon logs " + label + "`", 1);
   on_ready();
   call_control(control.get(), {"attach"}, std::array{terminal.get()});
-  const Strings parting = stay_attached(control.get(), signals.get());
+  const std::optional<AttachNews> parting = stay_attached(control.get(), signals.get());
   ::tcsetattr(terminal.get(), TCSANOW, &usual);
-  if (parting.empty()) {
+  if (!parting) {
     write_all(terminal.get(), std::string(kResetScreen) + "\n");
     throw Error("run-killed", "the run's supervisor was killed", "see `cordon logs " + label + "`");
   }
-  if (parting[0] == "ended") return static_cast<int>(parse_unsigned(parting.back()).value_or(kExitRefused));
-  return std::nullopt;
+  return parting->kind == AttachNews::ended ? std::optional(parting->exit_status) : std::nullopt;
 }
 
 void detach_terminal(const SessionStore& store, const std::string& id) {

@@ -37,11 +37,11 @@ SessionControl::SessionControl(const Policy& policy, const HostEnv& host, Contro
                                        .mode = std::string(mode_name(policy.mode)),
                                        .detached = options_.detached,
                                        .cgroup = cgroup});
+    if (takes_requests || (policy.tier == Tier::sandbox && policy.confined())) socket_.emplace(store_, run_id);
   } catch (const Error&) {
     // A state directory that cannot be written must not stop a run that needs nothing there.
     if (takes_requests || !options_.name.empty()) throw;
   }
-  if (takes_requests) socket_.emplace(store_, run_id);
   if (!options_.detached) return;
   OutputLog& log = log_.emplace(store_, run_id);
   console_.emplace(terminal_size(open_user_terminal().get()), [&log](std::string_view bytes) { log.append(bytes); });
@@ -76,7 +76,7 @@ void SessionControl::add_to(Poller& poller) {
   }
   if (console_) console_->add_to(poller);
   if (!socket_) return;
-  if (attached_client_ && console_ && !console_->has_terminal()) release_attached_client({"detached"});
+  if (attached_client_ && console_ && !console_->has_terminal()) release_attached_client({AttachNews::detached});
   if (attached_client_) poller.on_readable(attached_client_.get(), [this] { read_attached_client(); });
   std::erase_if(clients_, [](const Fd& client) { return !client; });
   if (clients_.size() > kMostClients) clients_.pop_front();
@@ -125,28 +125,29 @@ void SessionControl::require_detached() const {
 
 void SessionControl::detach() {
   require_detached();
-  release_attached_client({"detached"});
+  release_attached_client({AttachNews::detached});
 }
 
 void SessionControl::attach(Fd& client, Fd terminal) {
   require_detached();
-  release_attached_client({"detached"});
+  release_attached_client({AttachNews::detached});
   attached_client_ = std::move(client);
-  send_message(attached_client_.get(), {"attached"});
+  AttachNews{AttachNews::attached}.send(attached_client_.get());
   if (console_) console_->attach(std::move(terminal));
 }
 
 void SessionControl::read_attached_client() {
   if (!attached_client_ || !wait_readable(attached_client_.get(), 0)) return;
   const std::optional<Message> message = receive_message(attached_client_.get(), kRequestMs);
-  if (!message || message->fields[0] != "resize") return release_attached_client({"detached"});
+  const std::optional<AttachNews> news = message ? AttachNews::parse(message->fields) : std::nullopt;
+  if (!news || news->kind != AttachNews::resize) return release_attached_client({AttachNews::detached});
   if (console_) console_->follow_size();
 }
 
-void SessionControl::release_attached_client(const Strings& message) {
+void SessionControl::release_attached_client(const AttachNews& news) {
   if (!attached_client_) return;
   if (console_) console_->detach();
-  send_message(attached_client_.get(), message);
+  news.send(attached_client_.get());
   attached_client_.reset();
 }
 
@@ -160,7 +161,7 @@ void SessionControl::finish(int exit_status, const Strings& limits_reached, cons
   if (console_) console_->finish(last_words);
   socket_.reset();
   if (entry_ && options_.detached) entry_->keep(exit_status, limits_reached);
-  release_attached_client({"ended", std::to_string(exit_status)});
+  release_attached_client({AttachNews::ended, exit_status});
 }
 
 }  // namespace cordon

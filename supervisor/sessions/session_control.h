@@ -22,6 +22,7 @@ class SessionControl {
 
   // Empty if there is nobody to ask.
   Approver approver() { return queue_ ? queue_->approver() : Approver(); }
+  ApprovalQueue* approvals() { return queue_ ? &*queue_ : nullptr; }
   // Null if the command uses the terminal directly.
   Console* console() { return console_ ? &*console_ : nullptr; }
 
@@ -45,7 +46,7 @@ class SessionControl {
   void serve_client(Fd& client) const;
   void require_detached() const;
   void read_attached_client();
-  void release_attached_client(const Strings& message);
+  void release_attached_client(const AttachNews& news);
 
   const ControlOptions options_;
   SessionStore store_;

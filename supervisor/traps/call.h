@@ -15,6 +15,8 @@
 
 namespace cordon {
 
+class GrantThreads;
+
 struct Reply {
   enum class Kind : std::uint8_t { result, proceed, descriptor, blocking };
 
@@ -89,6 +91,8 @@ class Call final : public Caller {
   // spares a busy caller a cold cache for each file.
   void answer_on_this_cpu(Reply reply) const;
 
+  GrantThreads* grant_threads = nullptr;  // for what the trap thread's own ruleset refuses
+
  private:
   template <typename Use>
   auto with_handles(Use use);
@@ -108,10 +112,13 @@ void enter_nested_rulesets(const Call& call);
 
 long act_within_rulesets(const Call& call, const std::function<long()>& action);
 
+long act_by_grant(const Call& call, const std::function<long()>& action);
+
 // Makes a system call for the caller, under its own rulesets too. Returns the result and leaves errno.
 template <typename Action>
 long act(const Call& call, const Action& action) {
-  return call.nested_rulesets.empty() ? action() : act_within_rulesets(call, std::cref(action));
+  const long result = call.nested_rulesets.empty() ? action() : act_within_rulesets(call, std::cref(action));
+  return result < 0 && (errno == EACCES || errno == EXDEV) ? act_by_grant(call, std::cref(action)) : result;
 }
 
 }  // namespace cordon

@@ -90,6 +90,7 @@ struct TrapContext {
   pid_t keeper = 0;
   bool private_cwd = false;  // the trap thread has a directory and a umask of its own
 
+  std::shared_ptr<GrantThreads> grant_threads;
   std::map<FileId, Access> standard_streams;
   std::map<std::string, Fd> terminals;  // the slave of each pseudo-terminal that the sandbox made
   // Restricted files that have other names too. Looked for when the first multiply linked file is met.

@@ -139,6 +139,7 @@ void TrapServer::assist() {
 std::optional<Reply> TrapServer::attempt(Call& call, Handler handler, std::optional<Refusal>& refusal) {
   const std::lock_guard lock(handler_mutex());
   try {
+    call.grant_threads = context_.grant_threads.get();
     handlers_.before_each(context_, call);
     return handler(context_, call);
   } catch (const CallError& failure) {

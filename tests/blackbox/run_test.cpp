@@ -209,7 +209,7 @@ TEST_CASE("the footer names each refusal of a grandchild, with the narrowest fla
   CHECK_HAS(footer, "mkdir    " + world.outside + "/d: outside the writable paths\n           to allow: --allow " +
                         world.outside);
   CHECK_HAS(footer, "execute  " + tool);
-  CHECK_HAS(footer, "read     ~/.ssh/id_ed25519: hidden (group deny_credentials)\n  mkdir");
+  CHECK_HAS(footer, "read     ~/.ssh/id_ed25519: hidden (group deny_credentials)\n  read");
 
   const std::string unwatched = world.cordon({"run", "cat", file}).err;
   CHECK_HAS(unwatched, "--read-file " + file);

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "supervisor/traps/files/git.h"
 #include "supervisor/traps/files/guard.h"
+#include "supervisor/traps/grant_threads.h"
 #include "supervisor/traps/handlers.h"
 
 namespace cordon {
@@ -140,7 +141,12 @@ Reply open_for_caller(TrapContext& context, Call& call, const OpenRequest& reque
   if (target.is(S_IFIFO) && !request.has(O_NONBLOCK)) {
     auto handle = std::make_shared<Fd>(target.open_handle());
     flags &= ~(O_CREAT | O_NOFOLLOW);
-    return Reply::blocking([=] { return Reply::inject(open_path(own_fd_path(handle->get()), flags), close_on_exec); });
+    return Reply::blocking([=, threads = call.grant_threads, widening = Widening::of(call)] {
+      const auto reopen = [&]() -> long { return open_path(own_fd_path(handle->get()), flags).release(); };
+      long fd = reopen();
+      if (fd < 0 && errno == EACCES && threads != nullptr) fd = threads->repeat(widening, reopen);
+      return Reply::inject(Fd(static_cast<int>(fd)), close_on_exec);
+    });
   }
   const bool creates = !target.status || request.has(O_TMPFILE);
   const mode_t mode = creates ? creation_mode(context, call, request.mode & 07777) : 0;

@@ -43,7 +43,7 @@ def cordon(*words, check=True):
 def commands(path=()):
     yield ' '.join(('command', 'cordon', *path))
     text = cordon(*path, '--help').split('\nExamples:')[0]
-    options, _, children = text.partition('\nSubcommands:')
+    options, _, children = text.partition('\nSubcommands:' if 'Subcommands:' in text else '\nStart something:')
     for names in re.findall(r'^  (-[\w,-]+)', options, re.M):
         yield from (' '.join(('flag', 'cordon', *path, name)) for name in names.split(','))
     for child in re.findall(r'^  ([a-z][\w-]*)', children, re.M):

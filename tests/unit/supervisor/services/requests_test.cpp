@@ -25,8 +25,14 @@ std::string outcome(Party party, const Strings& fields, std::span<const int> fds
 TEST_CASE("each party can make its own requests and none of the other's") {
   const Pipe pipe = make_pipe();
   const std::array terminal{pipe.read.get()};
-  for (const Strings& owners :
-       std::vector<Strings>{{"status"}, {"answer", "1", "yes", "always"}, {"attach"}, {"detach"}}) {
+  for (const Strings& owners : std::vector<Strings>{{"status"},
+                                                    {"answer", "1", "yes", "always"},
+                                                    {"attach"},
+                                                    {"detach"},
+                                                    {"allow", "run", "--read", "/a"},
+                                                    {"revoke", "all"},
+                                                    {"grants"},
+                                                    {"refusals"}}) {
     CAPTURE(owners[0]);
     CHECK(outcome(Party::owner, owners, terminal) == "unconfined");
     CHECK(outcome(Party::sandbox, owners, terminal) == "bad-request");
