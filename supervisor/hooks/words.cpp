@@ -76,7 +76,8 @@ std::string what_to_do(const RefusalText& refusal, const std::string& run) {
   if (!can_be_shown(refusal.command) || !can_be_shown(refusal.fix))
     return "The user can pick it from the list of `cordon allow " + run + "`.";
   if (refusal.command.empty()) return "To allow it, the user has to restart cordon with `" + refusal.fix + "`.";
-  return "To allow it, the user can run: `" + refusal.command + "`";
+  return "To allow it, the user can run: `" + refusal.command + "`" +
+         (refusal.rule == rule_name(Rule::dns) ? ", with that name for HOST." : "");
 }
 
 }  // namespace

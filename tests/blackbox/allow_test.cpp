@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include "tests/support/live.h"
 #include "tests/support/live_shell.h"
 #include "tests/support/netns.h"
@@ -212,6 +214,27 @@ TEST_CASE("an approval names the program, covers a read that opens twice, and ca
   world.requests();
   CHECK_STATUS(world.cordon({"approve", "--no"}), 0);
   CHECK_STATUS(shell->wait(), 1);
+}
+
+// A ruleset stays with a directory's inode, so it alone refuses one that the host has put in its place.
+TEST_CASE("the trap threads stay Landlocked when approvals are possible", "[guarantee]") {
+  LiveWorld world;
+  const std::string granted = world.outside + "/granted";
+  const std::string asked = world.outside + "/asked";
+  world.write(granted + "/a", "");
+  REQUIRE(::mkfifo((asked + "-fifo").c_str(), 0600) == 0);
+  LiveShell shell(world, {"--capability-elevation", "--allow", granted});
+  CHECK_STATUS(shell("echo a > " + granted + "/a"), 0);
+  CHECK_STATUS(world.bare("mv " + granted + " " + granted + ".old && mkdir " + granted), 0);
+  check_denied(shell("echo a > " + granted + "/a"));
+  CHECK_FALSE(world.has(granted + "/a"));
+
+  const auto approver =
+      world.start({"sh", "-c", "while :; do cordon approve --yes || sleep 0.05; done >/dev/null 2>&1"});
+  const auto reader = world.start({"cat", asked + "-fifo"});
+  CHECK_STATUS(shell("echo b > " + asked + " && echo c > " + asked + "-fifo"), 0);
+  CHECK(world.read(asked) == "b\n");
+  CHECK(reader->wait().out == "c\n");
 }
 
 TEST_CASE("the help groups the commands, with run first", "[user-only]") {
