@@ -24,6 +24,9 @@ struct RulesetAttributes {
   std::uint64_t scoped = 0;
 };
 
+// The first Landlock ABI that no kernel before 6.18 has.
+inline constexpr int kAfterLinux618 = 8;
+
 inline constexpr unsigned long kNotifySetFlags = SECCOMP_IOW(4, std::uint64_t);
 inline constexpr unsigned long kNotifySyncWakeUp = 1;
 

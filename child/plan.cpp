@@ -10,12 +10,14 @@ Plan::Plan(const Policy& policy, const HostAbilities& host)
     : TrapPlan{.supervised = host.can_supervise,
                .landlock_abi = std::min(host.landlock_abi, abi::kUdp),  // cordon uses nothing of a later one
                .watch = watch_on_host(policy, host),
-               .trap_exec = policy.watch == Watch::all || !brokered_names(policy.commands).empty(),
+               .trap_exec = policy.watch >= Watch::refusals || !brokered_names(policy.commands).empty(),
                .trap_every_socket = !host.can_copy_fds,
                .network_open = policy.network.mode == NetworkMode::open,
                .nothing_writable = policy.files.read_only && policy.tmpdir.empty()},
       launched_(policy) {
   live_->current = &policy;
+  // There no open may pass unseen, marked or not.
+  if (supervisor_opens_all()) watch = Watch::all;
   for (const Grant& grant : files().grants) marks_.push_back(mark(grant));
 }
 

@@ -19,13 +19,16 @@ struct TrapPlan {
   bool supervised = false;
   int landlock_abi = 0;
   Watch watch = Watch::none;
-  bool trap_listings = false;  // some split tree cannot be listed without the supervisor
+  bool trap_listings = false;     // some split tree cannot be listed without the supervisor
+  bool trap_directories = false;  // for the workspace's ancestors, where reads are not trapped anyway
   bool trap_exec = false;
   bool trap_every_socket = false;  // without pidfd_getfd the supervisor makes each socket, to keep a copy
   bool network_open = false;
+  bool relay_udp = false;  // UDP sockets are the host's, and the supervisor sends each datagram
   bool nothing_writable = false;
 
   bool traps_files() const { return watch != Watch::none; }
+  bool traps_reads() const { return watch >= Watch::refusals; }
   bool has_landlock() const { return landlock_abi >= kOldestLandlockAbi; }
   bool landlock_sees_truncation() const { return landlock_abi >= abi::kTruncate; }     // UNTIL Linux 6.2
   bool landlock_sees_ioctls() const { return landlock_abi >= abi::kIoctlDev; }         // UNTIL Linux 6.10

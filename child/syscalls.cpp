@@ -77,7 +77,7 @@ Arguments one_of(unsigned index, std::initializer_list<std::uint64_t> values) {
 Arguments watched_open(const TrapPlan& plan, unsigned flags) {
   // An O_PATH descriptor gives no access, and cannot be injected.
   const auto with = [flags](std::uint64_t wanted) { return bits(flags, O_PATH | wanted, wanted); };
-  if (plan.watch == Watch::all) return with(0);
+  if (plan.traps_reads()) return with(0);
   if (plan.traps_files()) {
     return with(O_WRONLY) | with(O_RDWR) | with(O_CREAT) | with(O_TRUNC) |
            (plan.trap_listings ? with(O_DIRECTORY) : Arguments{});

@@ -14,6 +14,7 @@
 #include "supervisor/traps/handlers.h"
 #include "supervisor/traps/process/ipc.h"
 #include "supervisor/traps/process/nesting.h"
+#include "supervisor/traps/server.h"
 
 namespace cordon {
 namespace {

@@ -6,12 +6,13 @@
 #include <thread>
 
 #include "child/keeper.h"
-#include "supervisor/traps/server.h"
+#include "supervisor/traps/context.h"
 
 namespace cordon {
 
 class ProxyClient;
 class RollbackJournal;
+struct TrapHandlers;
 
 // What the traps are given: the handlers that the table names, and all that they may ask of the journal and the proxy.
 TrapHandlers trap_handlers();
@@ -27,7 +28,7 @@ struct SandboxLaunch {
   std::string cwd;  // empty: the supervisor's
 };
 
-// One command under one policy, with its keeper and the thread that answers its traps.
+// One command under one policy, with its keeper and the threads that answer its traps.
 // Construct it on a thread that is not itself confined.
 class Sandbox {
  public:

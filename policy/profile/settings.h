@@ -48,6 +48,7 @@ struct FilesystemSettings {
   Strings read_above;          // names to read in each directory above the workspace
   Strings create_directories;  // filesystem.create: made before the run, so that they can be granted
   Strings quiet;               // filesystem.suppress_save_prompt: refusals that the footer leaves out
+  bool list_ancestors = false;
 };
 
 struct CredentialSetting {
@@ -189,6 +190,7 @@ struct Settings {
   bool allow_gpu = false;
   bool tool_config = true;
   bool keep_processes = false;
+  bool preload = true;
   bool acp = false;
   bool agent_hooks = true;
   bool supervised = true;  // false for `cordon wrap`

@@ -82,6 +82,7 @@ struct FilePolicy {
   std::vector<SocketGrant> sockets;
   Strings quiet;  // refusals beneath these are routine
   bool read_only = false;
+  std::string listed_above;     // if set, the directories above it can be listed
   std::string case_blind_tree;  // a writable tree with restrictions, if any, where a file has several spellings
   bool hides_by_name = false;   // some restriction's Hiding is by_name
 };

@@ -12,8 +12,9 @@ namespace cordon {
 // What the kernel was found to give, by trying it.
 struct HostAbilities {
   int landlock_abi = 0;
-  bool can_supervise = false;  // a seccomp listener can be had, and the caller's memory read
-  bool can_copy_fds = false;   // pidfd_getfd
+  bool can_supervise = false;       // a seccomp listener can be had, and the caller's memory read
+  bool can_copy_fds = false;        // pidfd_getfd
+  bool refuses_namespaces = false;  // known beforehand; if false, making one may still fail
   std::string supervision_problem;
   std::string supervision_remedy;
 };

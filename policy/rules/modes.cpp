@@ -8,7 +8,7 @@
 namespace cordon {
 namespace {
 
-constexpr std::array<std::string_view, 3> kWatchNames{"none", "writes", "all"};
+constexpr std::array<std::string_view, 4> kWatchNames{"none", "writes", "refusals", "all"};
 
 }  // namespace
 
@@ -36,7 +36,7 @@ Watch parse_watch(const Sourced& setting) {
   const auto* found = std::ranges::find(kWatchNames, setting.value);
   if (found == kWatchNames.end()) {
     throw Error("unknown-watch", setting.origin.text() + " names the level " + shell_word(setting.value),
-                "use none, writes or all");
+                "use none, writes, refusals or all");
   }
   return static_cast<Watch>(found - kWatchNames.begin());
 }

@@ -25,7 +25,7 @@ inline constexpr std::array<ModeInfo, 3> kModes{{
     {Mode::danger_full_access, "danger_full_access", "everything", "everything"},
 }};
 
-enum class Watch : std::uint8_t { none, writes, all };
+enum class Watch : std::uint8_t { none, writes, refusals, all };
 
 std::string_view mode_name(Mode mode);
 std::string_view watch_name(Watch watch);

@@ -58,6 +58,7 @@ struct Policy {
   Mode mode = Mode::workspace_write;
   Origin mode_origin = Origin::own("default");
   Watch watch = Watch::writes;
+  bool preload = true;  // programs get the library of child/preload
   Waivers waivers;
   std::shared_ptr<const Ceiling> ceiling;   // null without a managed policy
   std::shared_ptr<const RunRights> rights;  // as they were held to it; only in the session's policy

@@ -1,11 +1,15 @@
 #include "supervisor/traps/call.h"
 
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
+#include <limits>
 #include <thread>
 
 #include "base/file.h"
@@ -77,6 +81,7 @@ std::string Call::string(int index, std::size_t longest, int too_long) const {
 // Handles that were kept from an earlier call fail if their thread has gone, and are then opened again.
 template <typename Use>
 auto Call::with_handles(Use use) {
+  if (!handles_) handles_ = std::make_shared<TaskHandles>();
   if (handles_->directory) {
     if (auto result = use(*handles_)) return result;
   }
@@ -152,19 +157,43 @@ Fd Call::copy_fd(int fd) {
 int Call::add_fd(int fd, bool close_on_exec) const {
   const seccomp_notif_addfd request{
       .id = id(), .srcfd = static_cast<unsigned>(fd), .newfd_flags = close_on_exec ? O_CLOEXEC : 0U};
-  return checked(::ioctl(listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &request));
+  // The caller is still in its call when this is undone, so it cannot tell.
+  std::optional<CpuTie> tie;
+  if (hands_over_on_this_cpu) tie.emplace(thread(), ::sched_getcpu());
+  return checked(static_cast<int>(TEMP_FAILURE_RETRY(::ioctl(listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &request))));
 }
 
-void Call::answer(const Reply& reply) const {
+void Call::require_free_descriptors(std::size_t count) {
+  rlimit limit{};
+  const Fd listed = open_proc("fd", O_RDONLY | O_DIRECTORY);
+  if (!listed || ::prlimit(thread(), RLIMIT_NOFILE, nullptr, &limit) != 0) return;
+  const auto is_in_range = [&](const std::string& name) { return parse_unsigned(name).value_or(0) < limit.rlim_cur; };
+  const auto used = static_cast<std::size_t>(std::ranges::count_if(list_directory(".", listed.get()), is_in_range));
+  if (used + count > limit.rlim_cur) throw CallError{EMFILE};
+}
+
+// It is the caller that refuses a descriptor with a number past every limit.
+void Call::let_caller_run() const {
+  static const Fd harmless(::eventfd(0, EFD_CLOEXEC));
+  const seccomp_notif_addfd request{.id = id(),
+                                    .flags = SECCOMP_ADDFD_FLAG_SETFD,
+                                    .srcfd = static_cast<unsigned>(harmless.get()),
+                                    .newfd = std::numeric_limits<int>::max()};
+  std::optional<CpuTie> tie;
+  if (hands_over_on_this_cpu) tie.emplace(thread(), ::sched_getcpu());
+  TEMP_FAILURE_RETRY(::ioctl(listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &request));
+}
+
+void Call::answer(Reply reply) const {
+  // In two steps, so that our copy is closed before the caller goes on: it could keep a program from being executed, or
+  // a FIFO from ending. And on some kernels ADDFD_FLAG_SEND, if interrupted, makes the caller's open return 0.
+  try {
+    if (reply.kind == Reply::Kind::descriptor) reply = Reply::done(add_fd(reply.fd.get(), reply.close_on_exec));
+  } catch (const CallError& failure) {
+    reply = Reply::fail(failure.error);
+  }
   seccomp_notif_resp response{.id = id()};
-  if (reply.kind == Reply::Kind::descriptor) {
-    const seccomp_notif_addfd request{.id = id(),
-                                      .flags = SECCOMP_ADDFD_FLAG_SEND,
-                                      .srcfd = static_cast<unsigned>(reply.fd.get()),
-                                      .newfd_flags = reply.close_on_exec ? O_CLOEXEC : 0U};
-    if (::ioctl(listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &request) >= 0) return;
-    response.error = -errno;
-  } else if (reply.kind == Reply::Kind::proceed && may_continue_) {
+  if (reply.kind == Reply::Kind::proceed && may_continue_) {
     response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
   } else if (reply.kind == Reply::Kind::proceed) {
     response.error = -EPERM;
@@ -175,17 +204,6 @@ void Call::answer(const Reply& reply) const {
   }
   // ENOENT means that the caller has gone, which needs no answer.
   TEMP_FAILURE_RETRY(::ioctl(listener_, SECCOMP_IOCTL_NOTIF_SEND, &response));
-}
-
-void Call::answer_on_this_cpu(Reply reply) const {
-  try {
-    // The caller is still in its call when this is undone, so it cannot tell.
-    const CpuTie tie(thread(), ::sched_getcpu());
-    reply = Reply::done(add_fd(reply.fd.get(), reply.close_on_exec));
-  } catch (const CallError& failure) {
-    reply = Reply::fail(failure.error);
-  }
-  answer(reply);
 }
 
 std::optional<std::uint64_t> proc_field(std::string_view text, std::string_view name, int base) {

@@ -24,6 +24,7 @@ struct Reply {
   long value = 0;  // a negative errno on failure
   Fd fd;
   bool close_on_exec = false;
+  bool repeatable = false;  // no harm is done if the caller makes the call again
   std::function<Reply()> work;
 
   static Reply done(long value = 0) { return {.value = value}; }
@@ -83,13 +84,15 @@ class Call final : public Caller {
   std::optional<std::uint64_t> fd_field(int fd, std::string_view name, int base = 10);
   // The caller's open file itself, by pidfd_getfd.
   Fd copy_fd(int fd);
-  // Returns its number in the caller.
+  // Throws EMFILE unless the caller has room for this many more, at this moment.
+  void require_free_descriptors(std::size_t count);
+  // Returns its number in the caller. Throws EMFILE, so call it before a change is final.
   int add_fd(int fd, bool close_on_exec) const;
 
-  void answer(const Reply& reply) const;
-  // The same for a descriptor, without letting the kernel wake the caller on another CPU. That takes more calls, but
-  // spares a busy caller a cold cache for each file.
-  void answer_on_this_cpu(Reply reply) const;
+  void answer(Reply reply) const;
+  // UNTIL Linux 6.18: a signal that came before the answer discards it, unless the caller has run in between.
+  void let_caller_run() const;
+  std::shared_ptr<TaskHandles> take_handles() { return std::move(handles_); }
 
   GrantThreads* grant_threads = nullptr;  // for what the trap thread's own ruleset refuses
 

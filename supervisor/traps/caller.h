@@ -12,6 +12,7 @@
 
 #include "base/fd.h"
 #include "policy/rules/access.h"
+#include "supervisor/traps/path_claims.h"
 
 namespace cordon {
 
@@ -51,6 +52,7 @@ class Caller {
   std::vector<std::pair<std::string, Access>> approved;
   // The Landlock rulesets that the caller has entered on its own, outermost first.
   std::vector<std::shared_ptr<Fd>> nested_rulesets;
+  mutable PathClaims claims;
 };
 
 // What procfs adds to the path of something that has been removed.

@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -56,7 +57,8 @@ using Substituter = std::function<std::optional<std::string>(const Restriction& 
 // While it lives, no other run can write at or beneath some path.
 using TreeLock = std::shared_ptr<void>;
 
-// What the rest of the supervisor does for one sandbox. The functions are called on confined threads.
+// What the rest of the supervisor does for one sandbox. The functions are called on confined threads, several at
+// once.
 struct SandboxServices {
   std::function<void(const Denial&, pid_t)> on_denial;
   std::function<void(const Operation& operation, const std::string& path)> on_change;
@@ -83,22 +85,31 @@ struct Refusal {
   int error = EACCES;
 };
 
-// The state that one sandbox's handlers share. They run one at a time.
+class PreloadFile;
+class UdpSockets;
+
+// The state that one sandbox's handlers share. They run in parallel: see path_claims.h.
 struct TrapContext {
   const Plan& plan;
   SandboxServices services;
   pid_t keeper = 0;
-  bool private_cwd = false;  // the trap thread has a directory and a umask of its own
+  bool private_cwd = false;  // each trap thread has a directory and a umask of its own
 
   std::shared_ptr<GrantThreads> grant_threads;
   std::map<FileId, Access> standard_streams;
-  std::map<std::string, Fd> terminals;  // the slave of each pseudo-terminal that the sandbox made
+  std::shared_ptr<const PreloadFile> preload;
+  std::shared_ptr<UdpSockets> udp;
+  OwnSockets sockets;
+
+  std::mutex walk_mutex;
   // Restricted files that have other names too. Looked for when the first multiply linked file is met.
   std::optional<std::map<FileId, const Restriction*>> linked_restricted;
-  OwnSockets sockets;
+
+  mutable std::mutex mutex;                   // for the rest, and never held across a call that may wait
+  std::map<std::string, Fd> terminals;        // the slave of each pseudo-terminal that the sandbox made
   std::set<std::pair<int, int>> ipc_objects;  // kind and id
   std::map<rlim_t, std::vector<std::shared_ptr<Fd>>> nested_rulesets;
-  rlim_t rulesets_entered = 0;
+  std::atomic<rlim_t> rulesets_entered = 0;
 
   // The handlers' only way to the file rules. Keep no reference into them beyond one call.
   const FilePolicy& files() const { return plan.files(); }
@@ -108,9 +119,6 @@ struct TrapContext {
     return cordon::resolve(call, keeper, directory, call.string(path_argument), last);
   }
 };
-
-// Held while any handler runs, in any sandbox of the run: their trees may overlap.
-std::mutex& handler_mutex();
 
 using Handler = Reply (*)(TrapContext&, Call&);
 

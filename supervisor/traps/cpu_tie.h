@@ -4,6 +4,8 @@
 
 namespace cordon {
 
+inline thread_local bool hands_over_on_this_cpu = false;
+
 // Keeps a thread on one CPU while it lives, if the thread may run there. Thread 0 is the calling one.
 class CpuTie {
  public:

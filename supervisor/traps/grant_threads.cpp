@@ -13,7 +13,7 @@
 #include "child/launch.h"
 #include "child/ruleset.h"
 #include "supervisor/traps/call.h"
-#include "supervisor/traps/waiting_calls.h"
+#include "supervisor/traps/trap_thread.h"
 
 namespace cordon {
 namespace {

@@ -89,6 +89,15 @@ void read_proc_table(int family, bool stream, BoundSockets& found) {
   }
 }
 
+// It may hold those of other ports too.
+BoundSockets bound_to(std::uint16_t port, bool stream) {
+  BoundSockets bound;
+  for (const int family : {AF_INET, AF_INET6}) {
+    if (!ask_kernel(family, stream, port, bound)) read_proc_table(family, stream, bound);
+  }
+  return bound;
+}
+
 ino_t inode_of(int fd) {
   return status_of(fd).value_or(FileStatus{}).st_ino;
 }
@@ -96,19 +105,28 @@ ino_t inode_of(int fd) {
 }  // namespace
 
 void OwnSockets::add_ip(int socket) {
+  const std::lock_guard lock(mutex_);
   ip_inodes_.insert(inode_of(socket));
 }
 
+bool OwnSockets::has_ip(std::uint64_t inode) const {
+  const std::lock_guard lock(mutex_);
+  return ip_inodes_.contains(inode);
+}
+
+bool OwnSockets::overlaps_host(const IpEndpoint& local, bool dual_stack, bool stream) const {
+  const BoundSocket ours{local, dual_stack};
+  return std::ranges::any_of(bound_to(local.port, stream), [&](const BoundSocket& other) {
+    return (other.receives(local) || ours.receives(other.local)) && !has_ip(other.inode);
+  });
+}
+
 OwnSockets::Owner OwnSockets::owner_of(const IpEndpoint& destination, bool stream) const {
-  BoundSockets bound;
-  for (const int family : {AF_INET, AF_INET6}) {
-    if (!ask_kernel(family, stream, destination.port, bound)) read_proc_table(family, stream, bound);
-  }
   Owner owner = Owner::nobody;
-  for (const BoundSocket& socket : bound) {
+  for (const BoundSocket& socket : bound_to(destination.port, stream)) {
     if (!socket.receives(destination)) continue;
     // With SO_REUSEPORT both may share a port, and either could be chosen.
-    if (!ip_inodes_.contains(socket.inode)) return Owner::host;
+    if (!has_ip(socket.inode)) return Owner::host;
     owner = Owner::sandbox;
   }
   return owner;
@@ -117,6 +135,7 @@ OwnSockets::Owner OwnSockets::owner_of(const IpEndpoint& destination, bool strea
 void OwnSockets::add_path(Fd handle) {
   const auto status = status_of(handle.get());
   if (!status || !S_ISSOCK(status->st_mode)) return;
+  const std::lock_guard lock(mutex_);
   paths_[{status->st_dev, status->st_ino}] = std::move(handle);
   if (paths_.size() < paths_to_prune_at_) return;
   std::erase_if(paths_,
@@ -125,10 +144,12 @@ void OwnSockets::add_path(Fd handle) {
 }
 
 bool OwnSockets::has_path(const FileStatus& status) const {
+  const std::lock_guard lock(mutex_);
   return paths_.contains({status.st_dev, status.st_ino});
 }
 
 void OwnSockets::add_abstract(int socket, int type, const std::string& name) {
+  const std::lock_guard lock(mutex_);
   if (!abstract_watch_) abstract_watch_.reset(::epoll_create1(EPOLL_CLOEXEC));
   epoll_event nothing{};
   if (::epoll_ctl(abstract_watch_.get(), EPOLL_CTL_ADD, socket, &nothing) == 0)
@@ -136,6 +157,7 @@ void OwnSockets::add_abstract(int socket, int type, const std::string& name) {
 }
 
 bool OwnSockets::has_abstract(int type, const std::string& name) const {
+  const std::lock_guard lock(mutex_);
   const auto found = abstract_.find({type, name});
   if (found == abstract_.end()) return false;
   const auto watched = try_read_file("/proc/self/fdinfo/" + std::to_string(abstract_watch_.get()), kLargestTable);
@@ -143,30 +165,40 @@ bool OwnSockets::has_abstract(int type, const std::string& name) const {
 }
 
 void OwnSockets::keep_copy(Fd socket) {
+  const std::lock_guard lock(mutex_);
   if (copies_.size() == kMostCopies) copies_.pop_front();
   const ino_t inode = inode_of(socket.get());
   copies_.emplace_back(inode, std::move(socket));
 }
 
 Fd OwnSockets::find_copy(ino_t inode) const {
+  const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find(copies_, inode, [](const auto& entry) { return entry.first; });
   return found == copies_.end() ? Fd() : duplicate(found->second.get());
 }
 
 void OwnSockets::drop_copy(int socket) {
+  const std::lock_guard lock(mutex_);
   if (copies_.empty()) return;
   std::erase_if(copies_, [inode = inode_of(socket)](const auto& entry) { return entry.first == inode; });
 }
 
 void OwnSockets::drop_abandoned_copies(pid_t keeper) {
-  if (copies_.empty()) return;
-  std::unordered_set<std::string> held;
+  // Those that are made during the search are left alone.
+  std::unordered_set<std::string> abandoned;
+  const auto link_to = [](const auto& entry) { return fmt::format("socket:[{}]", entry.first); };
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& entry : copies_) abandoned.insert(link_to(entry));
+  }
+  if (abandoned.empty()) return;
   for (const ProcessFacts& process : all_processes()) {
     if (!descends_from(process.pid, keeper)) continue;
     const std::string directory = fmt::format("/proc/{}/fd/", process.pid);
-    for (const std::string& name : list_directory(directory)) held.insert(read_link(directory + name).value_or(""));
+    for (const std::string& name : list_directory(directory)) abandoned.erase(read_link(directory + name).value_or(""));
   }
-  std::erase_if(copies_, [&](const auto& entry) { return !held.contains(fmt::format("socket:[{}]", entry.first)); });
+  const std::lock_guard lock(mutex_);
+  std::erase_if(copies_, [&](const auto& entry) { return abandoned.contains(link_to(entry)); });
 }
 
 }  // namespace cordon

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <mutex>
 #include <string>
 #include <unordered_set>
 
@@ -12,6 +13,7 @@
 namespace cordon {
 
 // Which addresses the sandbox itself serves. No socket is held open here: that would keep its port alive.
+// Thread-safe.
 class OwnSockets {
  public:
   enum class Owner : std::uint8_t { nobody, sandbox, host };
@@ -19,6 +21,8 @@ class OwnSockets {
   void add_ip(int socket);
   // Who would receive a connection or datagram sent to this loopback address now.
   Owner owner_of(const IpEndpoint& destination, bool stream) const;
+  // Whether a socket bound to `local` would get what is meant for one of the host's.
+  bool overlaps_host(const IpEndpoint& local, bool dual_stack, bool stream) const;
 
   // `handle` is an O_PATH descriptor of the socket's file.
   void add_path(Fd handle);
@@ -35,6 +39,9 @@ class OwnSockets {
   void drop_abandoned_copies(pid_t keeper);
 
  private:
+  bool has_ip(std::uint64_t inode) const;
+
+  mutable std::mutex mutex_;
   std::unordered_set<std::uint64_t> ip_inodes_;
   // The handle keeps the inode's number from going to another file.
   std::map<std::pair<dev_t, ino_t>, Fd> paths_;

@@ -108,10 +108,9 @@ class Walk {
   int enter(const std::string& name) {
     if (const int error = open_here()) return error;
     if (name == ".." && here_ == root_) return restricted(RESOLVE_BENEATH) ? EXDEV : 0;
+    if (restricted(RESOLVE_NO_XDEV) && name != "." && is_mount_point(name == ".." ? "." : name)) return EXDEV;
     Fd next = open_directory(directory_.get(), name);
     if (!next) return errno;
-    if (restricted(RESOLVE_NO_XDEV) && status_of(next.get())->st_dev != status_of(directory_.get())->st_dev)
-      return EXDEV;
     directory_ = std::move(next);
     if (name == "..") return learn_where_above();
     if (name != ".") here_ = join_path(here_, name);
@@ -142,6 +141,7 @@ class Walk {
       finished = pending_.empty();
       return error;
     }
+    if (status && restricted(RESOLVE_NO_XDEV) && !dots && is_mount_point(name)) return EXDEV;
     result_.path = dots ? here_ : join_path(here_, name);
     result_.name = dots ? "." : name;
     result_.spelled_name = trailing_slash_ ? name + "/" : name;
@@ -149,6 +149,12 @@ class Walk {
     result_.status = status;
     finished = true;
     return 0;
+  }
+
+  bool is_mount_point(const std::string& name) const {
+    struct statx status{};
+    return ::statx(directory_.get(), name.c_str(), AT_SYMLINK_NOFOLLOW, 0, &status) == 0 &&
+           (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
   }
 
   int follow(const std::string& name) {

@@ -1,17 +1,18 @@
 #include "supervisor/traps/server.h"
 
-#include <poll.h>
-
+#include <algorithm>
 #include <chrono>
 #include <future>
 
+#include "base/interruption.h"
 #include "base/process_table.h"
 #include "child/kernel_abi.h"
+#include "supervisor/traps/receivers.h"
 
 namespace cordon {
 namespace {
 
-constexpr std::size_t kMostRememberedThreads = 64;
+constexpr std::size_t kMostRememberedThreads = 16;
 
 Reply run_blocking(const Call& call, const std::function<Reply()>& work) {
   try {
@@ -19,6 +20,8 @@ Reply run_blocking(const Call& call, const std::function<Reply()>& work) {
     return work();
   } catch (const CallError& failure) {
     return Reply::fail(failure.error);
+  } catch (const std::exception&) {
+    return Reply::fail(ENOMEM);
   }
 }
 
@@ -32,17 +35,7 @@ Asker asker_of(Call& call) {
   }
 }
 
-bool has_hung_up(int listener) {
-  pollfd entry{listener, POLLIN, 0};
-  return ::poll(&entry, 1, 0) > 0 && (entry.revents & POLLIN) == 0;
-}
-
 }  // namespace
-
-std::mutex& handler_mutex() {
-  static std::mutex mutex;
-  return mutex;
-}
 
 TrapIndex::TrapIndex(const TrapPlan& plan) {
   for (SyscallRule& rule : syscall_rules(plan)) {
@@ -57,99 +50,89 @@ const SyscallRule* TrapIndex::find(const seccomp_data& call) const {
   return nullptr;
 }
 
-TrapServer::~TrapServer() {
-  if (!assistant_.joinable()) return;
-  {
-    const std::lock_guard lock(assistant_mutex_);
-    crowded_ = false;
-    ending_ = true;
-  }
-  assistant_wake_.notify_one();
-  while (!assistant_done_) {
-    interrupt(assistant_);
-    std::this_thread::sleep_for(std::chrono::microseconds(50));
-  }
-  assistant_.join();
-}
-
 void TrapServer::serve(const std::atomic<bool>& stopping) {
-  same_cpu_ = wake_on_same_cpu(true);
-  Receiver receiver{.tuner = AffinityTuner()};
-  while (!stopping && serve_one(receiver)) {
-    const AffinityTuner& tuner = *receiver.tuner;
-    if (!tuner.may_stay_tied() || tuner.crowded()) receiver.tie.reset();
-    if (tuner.crowded() != crowded_) set_crowded(tuner.crowded());
-  }
+  Receivers(listener_.get(), context_.private_cwd, std::bind_front(&TrapServer::handle, this)).manage(stopping);
 }
 
-bool TrapServer::serve_one(Receiver& receiver) {
-  seccomp_notif notification{};
-  if (::ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &notification) != 0)
-    return errno == EINTR || (errno == ENOENT && !has_hung_up(listener_.get()));
-  const auto thread = static_cast<pid_t>(notification.pid);
-  if (receiver.handles.size() >= kMostRememberedThreads && !receiver.handles.contains(thread)) receiver.handles.clear();
-  std::shared_ptr<TaskHandles>& known = receiver.handles[thread];
-  if (!known) known = std::make_shared<TaskHandles>();
-  const SyscallRule* rule = index_.find(notification.data);
-  Call call(listener_.get(), notification, known,
-            rule != nullptr && rule->may_continue(context_.plan, notification.data));
-  const bool plain_read = call.may_continue() && handlers_.is_plain_read(context_, call);
-  if (receiver.tuner) receiver.tuner->note(thread, plain_read, AffinityTuner::Clock::now());
-  if (plain_read || rule == nullptr) {
-    call.answer(plain_read ? Reply::proceed() : Reply::fail(ENOSYS));
-  } else {
-    dispatch(receiver, call, handlers_.by_row.at(rule->handler));
-  }
-  return true;
-}
-
-// UNTIL Linux 6.6: this fails.
-bool TrapServer::wake_on_same_cpu(bool wanted) const {
-  return ::ioctl(listener_.get(), abi::kNotifySetFlags, wanted ? abi::kNotifySyncWakeUp : 0) == 0;
-}
-
-void TrapServer::set_crowded(bool crowded) {
+void TrapServer::handle(const seccomp_notif& notification) {
+  std::shared_ptr<TaskHandles> known;
   {
-    const std::lock_guard lock(assistant_mutex_);
-    crowded_ = crowded;
+    const std::lock_guard lock(handles_mutex_);
+    const auto found = std::ranges::find(handles_, static_cast<pid_t>(notification.pid),
+                                         [](const auto& entry) { return entry.first; });
+    if (found != handles_.end()) {
+      known = std::move(found->second);
+      handles_.erase(found);
+    }
   }
-  if (cpu_set_t cpus; ::sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) == 1) return;
-  wake_on_same_cpu(!crowded);
-  assistant_wake_.notify_one();
-  try {
-    if (!assistant_.joinable()) assistant_ = std::thread(&TrapServer::assist, this);
-  } catch (const std::system_error&) {
-    wake_on_same_cpu(true);  // one thread is enough to be right
-  }
+  const SyscallRule* rule = index_.find(notification.data);
+  Call call(listener_.get(), notification, std::move(known),
+            rule != nullptr && rule->may_continue(context_.plan, notification.data));
+  if (rule == nullptr) return answer(call, Reply::fail(ENOSYS));
+  if (call.may_continue() && handlers_.is_plain_read(context_, call)) return answer(call, Reply::proceed());
+  dispatch(call, handlers_.by_row.at(rule->handler));
 }
 
-// It inherits the first thread's confinement.
-void TrapServer::assist() {
-  Receiver receiver;
-  for (bool alive = true; alive;) {
-    std::unique_lock lock(assistant_mutex_);
-    assistant_wake_.wait(lock, [this] { return crowded_ || ending_; });
-    alive = !ending_;
-    lock.unlock();
-    while (alive && crowded_) alive = serve_one(receiver);
+void TrapServer::dispatch(Call& call, Handler handler) {
+  std::optional<Refusal> refusal;
+  std::optional<Reply> reply = attempt(call, handler, refusal);
+  if (!reply && may_ask(*refusal)) {
+    return leave_waiting(call, false,
+                         [this, handler, first = *refusal](Call& waiting, const std::atomic<bool>& given_up) {
+                           return delivered_once(waiting, ask_and_retry(waiting, handler, first, given_up));
+                         });
   }
-  assistant_done_ = true;
+  if (!reply) reply = refuse(call, *refusal);
+  if (reply->kind != Reply::Kind::blocking) return answer(call, delivered_once(call, std::move(*reply)));
+  leave_waiting(call, true, [this, work = std::move(reply->work)](Call& waiting, const std::atomic<bool>&) {
+    return delivered_once(waiting, run_blocking(waiting, work));
+  });
+}
+
+// A change that has been made must not look interrupted, or it would be made again.
+Reply TrapServer::delivered_once(const Call& call, Reply reply) const {
+  const bool made = reply.kind == Reply::Kind::result && (reply.value >= 0 || reply.value == -EINPROGRESS);
+  if (made && !reply.repeatable && context_.plan.landlock_abi < abi::kAfterLinux618) call.let_caller_run();
+  return reply;
+}
+
+void TrapServer::answer(Call& call, Reply reply) {
+  if (std::shared_ptr<TaskHandles> handles = call.take_handles()) {
+    const std::lock_guard lock(handles_mutex_);
+    if (handles_.size() == kMostRememberedThreads) handles_.erase(handles_.begin());
+    handles_.emplace_back(call.thread(), std::move(handles));
+  }
+  call.answer(std::move(reply));
+}
+
+void TrapServer::leave_waiting(Call& call, bool interruptible, WaitingCalls::Work work) {
+  call.take_handles();  // it needs no descriptors while it waits
+  waiting_.start(std::move(call), interruptible, std::move(work));
 }
 
 std::optional<Reply> TrapServer::attempt(Call& call, Handler handler, std::optional<Refusal>& refusal) {
-  const std::lock_guard lock(handler_mutex());
-  try {
-    call.grant_threads = context_.grant_threads.get();
-    handlers_.before_each(context_, call);
-    return handler(context_, call);
-  } catch (const CallError& failure) {
-    return Reply::fail(failure.error);
-  } catch (const Refusal& refused) {
-    refusal = refused;
-    return std::nullopt;
-  } catch (const std::exception&) {
-    return Reply::fail(ENOMEM);
+  std::optional<Reply> reply;
+  refusal.reset();
+  call.grant_threads = context_.grant_threads.get();
+  while (!reply && !refusal) {
+    try {
+      call.claims.begin();
+      call.nested_rulesets.clear();
+      handlers_.before_each(context_, call);
+      reply = handler(context_, call);
+    } catch (const Restart&) {
+      if (thread_is_ending() || !call.is_pending()) reply = Reply::fail(EINTR);
+    } catch (const CallError& failure) {
+      reply = Reply::fail(failure.error);
+    } catch (const Refusal& refused) {
+      refusal = refused;
+    } catch (const std::exception&) {
+      reply = Reply::fail(ENOMEM);
+    }
+    if (const auto& journal = context_.services.journal; journal && journal->after_call) journal->after_call();
   }
+  call.claims.release();
+  return reply;
 }
 
 Reply TrapServer::refuse(const Call& call, const Refusal& refusal) const {
@@ -187,35 +170,6 @@ Reply TrapServer::ask_and_retry(Call& call, Handler handler, Refusal refusal, co
     refusal = std::move(*again);
   }
   return refuse(call, refusal);
-}
-
-void TrapServer::leave_waiting(Receiver& receiver, Call& call, bool interruptible, WaitingCalls::Work work) {
-  receiver.handles.erase(call.thread());  // they are the waiting thread's now
-  receiver.tie.reset();                   // it would inherit this
-  waiting_.start(std::move(call), interruptible, std::move(work));
-}
-
-void TrapServer::dispatch(Receiver& receiver, Call& call, Handler handler) {
-  const std::lock_guard turn(turn_);
-  std::optional<Refusal> refusal;
-  std::optional<Reply> reply = attempt(call, handler, refusal);
-  if (!reply && may_ask(*refusal)) {
-    return leave_waiting(receiver, call, false,
-                         [this, handler, first = *refusal](Call& waiting, const std::atomic<bool>& given_up) {
-                           return ask_and_retry(waiting, handler, first, given_up);
-                         });
-  }
-  if (!reply) reply = refuse(call, *refusal);
-  if (reply->kind == Reply::Kind::blocking) {
-    return leave_waiting(receiver, call, true,
-                         [work = std::move(reply->work)](Call& waiting, const std::atomic<bool>&) {
-                           return run_blocking(waiting, work);
-                         });
-  }
-  const bool shares_cpu = receiver.tuner && receiver.tuner->shares_cpu() && same_cpu_ && !crowded_;
-  if (reply->kind != Reply::Kind::descriptor || !shares_cpu) return call.answer(*reply);
-  if (!receiver.tie) receiver.tie.emplace(0, ::sched_getcpu());
-  call.answer_on_this_cpu(std::move(*reply));
 }
 
 }  // namespace cordon

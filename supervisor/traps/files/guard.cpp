@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/interruption.h"
 #include "base/path.h"
 #include "child/ruleset.h"
 
@@ -16,7 +17,7 @@ using Visit = std::function<bool(const std::string& relative, const FileStatus&)
 // False if some part could not be seen.
 bool scan(int directory, const std::string& prefix, const Visit& visit, int depth = 0) {
   const Fd listed = open_at(directory, ".", O_RDONLY | O_DIRECTORY);
-  if (!listed || depth > kDeepestScan) return false;
+  if (!listed || depth > kDeepestScan || thread_is_ending()) return false;
   bool whole = true;
   for (const std::string& name : list_directory(".", listed.get())) {
     const auto status = link_status_of(name, listed.get());
@@ -29,20 +30,29 @@ bool scan(int directory, const std::string& prefix, const Visit& visit, int dept
   return whole;
 }
 
+// One walk serves all the rules that start in the same tree.
 std::map<FileId, const Restriction*> find_linked_restricted(const FilePolicy& files) {
+  std::map<std::string, std::vector<const Restriction*>> by_root;
+  for (const Restriction& rule : files.restrictions) by_root[rule.pattern.root()].push_back(&rule);
   std::map<FileId, const Restriction*> found;
-  for (const Restriction& rule : files.restrictions) {
+  for (auto& entry : by_root) {
+    const std::string& root = entry.first;
+    std::vector<const Restriction*>& rules = entry.second;
     const Visit note = [&](const std::string& path, const FileStatus& status) {
-      const Reach reach = rule.reach(path);
-      if (reach == Reach::covered && S_ISREG(status.st_mode) && status.st_nlink > 1)
-        found.emplace(file_id(status), &rule);
-      return reach != Reach::none;
+      const bool linked = S_ISREG(status.st_mode) && status.st_nlink > 1;
+      for (const Restriction* rule : rules) {
+        if (S_ISDIR(status.st_mode) && rule->reach(path) != Reach::none) return true;
+        if (!linked || rule->reach(path) != Reach::covered) continue;
+        const Restriction*& known = found[file_id(status)];
+        if (known == nullptr || (rule->hides && !known->hides)) known = rule;
+      }
+      return false;
     };
-    const std::string& root = rule.pattern.root();
     const auto status = link_status_of(root);
+    if (!status || !note(root, *status)) continue;
     // cordon's own trees are large, and it makes no links into them.
-    if (!status || !note(root, *status) || !S_ISDIR(status->st_mode) || rule.lifting == Lifting::never) continue;
-    scan(open_path(root, O_PATH | O_DIRECTORY).get(), root == "/" ? root : root + "/", note);
+    std::erase_if(rules, [](const Restriction* rule) { return rule->lifting == Lifting::never; });
+    if (!rules.empty()) scan(open_path(root, O_PATH | O_DIRECTORY).get(), root == "/" ? root : root + "/", note);
   }
   return found;
 }
@@ -85,6 +95,7 @@ const Grant* settle(const TrapContext& context, const Caller& caller, const Oper
 
 const Grant* require_access(TrapContext& context, const Caller& caller, const Operation& operation,
                             const Resolved& target, Access access) {
+  caller.claims.take(target.path, Claim::use);
   FileDecision decision = decide_file(context.files(), target.path, access);
   if (decision.allowed())
     decision.restriction = find_by_other_name(context, target, *decision.grant, access == Access::read);
@@ -93,6 +104,7 @@ const Grant* require_access(TrapContext& context, const Caller& caller, const Op
 
 const Grant* require_name(TrapContext& context, const Caller& caller, const Operation& operation,
                           const Resolved& target) {
+  caller.claims.take(target.path, Claim::name);
   return settle(context, caller, operation, target, Access::write, decide_name(context.files(), target.path), true);
 }
 
@@ -106,6 +118,7 @@ std::optional<PlainName> find_plain_name(const TrapContext& context, Caller& cal
   std::string normal = lexical_path(spelled);
   const FileDecision decision = decide_name(context.files(), normal);
   if (!decision.allowed() || decision.grant->kind != GrantKind::tree) return std::nullopt;
+  caller.claims.take(normal, Claim::name);
   return PlainName{decision.grant, std::move(normal)};
 }
 
@@ -116,6 +129,7 @@ void refuse_by(const TrapContext& context, const Operation& operation, const std
 }
 
 void note_linked_restricted(TrapContext& context) {
+  const std::lock_guard lock(context.walk_mutex);
   if (!context.linked_restricted) context.linked_restricted = find_linked_restricted(context.files());
 }
 
@@ -143,6 +157,12 @@ void require_symlink_harmless(const TrapContext& context, const std::string& pat
   }
 }
 
+TreeLock lock_tree(const TrapContext& context, const Caller& caller, const std::string& path) {
+  // The run's locks share one open file, so they do not exclude each other.
+  caller.claims.take("tree locks", Claim::turn);
+  return context.services.lock_tree(path);
+}
+
 TreeLock hold_still(const TrapContext& context, Caller& caller, const Resolved& source, const std::string& destination,
                     bool exchange) {
   const FilePolicy& files = context.files();
@@ -156,7 +176,7 @@ TreeLock hold_still(const TrapContext& context, Caller& caller, const Resolved& 
   if (grant == nullptr || grant->kind != GrantKind::tree ||
       context.services.for_any_plan(&Plan::lies_in_unguarded_grant, source.path))
     throw CallError{EXDEV};
-  auto exclusive = context.services.lock_tree(source.path);
+  auto exclusive = lock_tree(context, caller, source.path);
   if (!exclusive) throw CallError{EXDEV};
   return exclusive;
 }

@@ -6,6 +6,7 @@
 
 // The checks that stand between a resolved path and the call that the supervisor makes on it.
 // Each `require` returns the grant that allows the operation, or null if a person did, or throws Refusal.
+// It also claims the path, so it may throw Restart: make every check before the first change.
 namespace cordon {
 
 // Reading or writing what the name refers to.
@@ -23,6 +24,9 @@ struct PlainName {
 };
 std::optional<PlainName> find_plain_name(const TrapContext& context, Caller& caller, int directory,
                                          const std::string& path);
+
+// Null if another run can write at `path`.
+[[nodiscard]] TreeLock lock_tree(const TrapContext& context, const Caller& caller, const std::string& path);
 
 // A move is judged by what its source is and holds. Call this first, and keep the result until the move is made: where
 // it matters, the source then cannot change meanwhile. Throws EXDEV if it could, so that the caller copies instead.

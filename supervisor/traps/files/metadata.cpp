@@ -81,7 +81,7 @@ Reply change(TrapContext& context, Call& call, const Operation& operation, Resol
   const Fd handle = target.object ? std::move(target.object) : target.open_handle();
   if (action(handle.get()) < 0) return Reply::fail(errno);
   if (has_name) note_change(context, grant, operation, target.path);
-  return Reply::done();
+  return {.repeatable = operation != Operation::set_xattr};
 }
 
 template <Locator kLocate, int kMode>
@@ -151,6 +151,10 @@ Reply change_flags(TrapContext& context, Call& call) {
   auto value = call.read<Value>(call.argument(2));
   Resolved target = by_fd(context, call);
   if (target.status && !target.is(S_IFREG) && !target.is(S_IFDIR)) return Reply::fail(ENOTTY);
+  // In a directory that ignores case, a restricted name would have other spellings.
+  if constexpr (kRequest == FS_IOC_SETFLAGS) {
+    if ((value & FS_CASEFOLD_FL) != 0 && context.files().case_blind_tree.empty()) return Reply::fail(EPERM);
+  }
   return change(context, call, Operation::set_flags, std::move(target), [&](int fd) {
     const Fd reopened = context.plan.can_copy_fds() ? Fd() : checked(open_path(own_fd_path(fd), O_RDONLY | O_NONBLOCK));
     return ::ioctl(reopened ? reopened.get() : fd, kRequest, &value);

@@ -1,5 +1,5 @@
-// The calls that make, remove and rename names. The supervisor makes every one itself, one at a time, so that no
-// directory can move between a check and the act.
+// The calls that make, remove and rename names. The supervisor makes every one itself, and claims its paths so
+// that no directory can move between a check and the act.
 #include <cstdio>
 
 #include "base/path.h"
@@ -176,6 +176,8 @@ Reply rename_name(TrapContext& context, Call& call, PathArgument from, PathArgum
     return Reply::fail(target.name_failed ? target.error : ENOENT);
   if (flags == RENAME_NOREPLACE && target.status) return Reply::fail(EEXIST);
 
+  call.claims.take(source.path, Claim::move);
+  call.claims.take(target.path, Claim::move);
   if (auto reply = answer_for_git(context, call, {FileAttempt::Kind::rename, target, flags, &source}))
     return std::move(*reply);
   const Grant* source_grant = require_name(context, call, Operation::rename, source);
@@ -189,6 +191,7 @@ Reply rename_name(TrapContext& context, Call& call, PathArgument from, PathArgum
   const bool saves_source = is_under_rollback(context, source_grant);
   const bool saves_target = is_under_rollback(context, target_grant);
   const JournalHooks* journal = saves_source || saves_target ? &*context.services.journal : nullptr;
+  if (journal != nullptr) call.claims.take("journalled renames", Claim::turn);
   if (const int error = journal != nullptr
                             ? journal->before_rename(source.path, saves_source, target.path, saves_target, exchange)
                             : 0) {

@@ -2,7 +2,10 @@
 #include "supervisor/traps/files/open.h"
 
 #include <linux/openat2.h>
+#include <sys/resource.h>
 #include <sys/sysmacros.h>
+
+#include <csignal>
 
 #include "base/path.h"
 #include "supervisor/traps/files/git.h"
@@ -48,6 +51,46 @@ const Grant* require_writing(TrapContext& context, Call& call, const OpenRequest
   if (!target.status) return require_name(context, call, Operation::create, target);
   return require_access(context, call, request.has(O_TMPFILE) ? Operation::create : Operation::write, target,
                         Access::write);
+}
+
+bool is_writable_mode(int flags) {
+  return (flags & O_ACCMODE) == O_WRONLY || (flags & O_ACCMODE) == O_RDWR;
+}
+
+// For a FIFO, or a file whose lease must be broken first. Its path is not claimed meanwhile.
+Reply open_when_ready(Call& call, const OpenRequest& request, const Resolved& target) {
+  call.require_free_descriptors(1);
+  auto handle = std::make_shared<Fd>(target.open_handle());
+  const int flags = (request.flags & kOpenFlags & ~(O_CREAT | O_NOFOLLOW)) | O_NOCTTY;
+  return Reply::blocking([=, threads = call.grant_threads, widening = Widening::of(call)] {
+    const auto reopen = [&]() -> long { return open_path(own_fd_path(handle->get()), flags).release(); };
+    long fd = reopen();
+    if (fd < 0 && errno == EACCES && threads != nullptr) fd = threads->repeat(widening, reopen);
+    return Reply::inject(Fd(static_cast<int>(fd)), (flags & O_CLOEXEC) != 0);
+  });
+}
+
+void remove_new_file(const Call& call, const Resolved& target, int file) {
+  // Without a parent, the name is a whole path.
+  const Fd above(target.parent
+                     ? duplicate(target.parent.get())
+                     : Fd(open_without_links(AT_FDCWD, std::string(parent_path(target.name)).c_str(), O_PATH)));
+  const std::string name(base_name(target.name));
+  const auto named = link_status_of(name, above.get());
+  if (named && same_file(*named, status_of(file).value_or(FileStatus{})))
+    act(call, [&] { return ::unlinkat(above.get(), name.c_str(), 0); });
+}
+
+// The kernel would hold the supervisor to its own limit, and signal it.
+void require_within_size_limit(Call& call, const Resolved& target, std::uint64_t size) {
+  rlimit limit{};
+  if (::prlimit(call.thread(), RLIMIT_FSIZE, nullptr, &limit) != 0 || size <= limit.rlim_cur ||
+      static_cast<off_t>(size) <= target.status->st_size) {
+    return;
+  }
+  ::tgkill(call.process(), call.thread(), SIGXFSZ);
+  call.let_caller_run();
+  throw CallError{EFBIG};
 }
 
 Reply open_checked(TrapContext& context, Call& call, const OpenRequest& request, const Resolved& target) {
@@ -135,31 +178,43 @@ Reply open_by_registers(TrapContext& context, Call& call, int directory, int pat
 
 }  // namespace
 
+// The kernel finds a free descriptor before it touches the file, but ADDFD can only tell afterwards. So a new file is
+// removed again if that fails, and an old one is truncated only once the caller has it.
 Reply open_for_caller(TrapContext& context, Call& call, const OpenRequest& request, const Resolved& target) {
   int flags = (request.flags & kOpenFlags) | O_NOCTTY;
   const bool close_on_exec = request.has(O_CLOEXEC);
-  if (target.is(S_IFIFO) && !request.has(O_NONBLOCK)) {
-    auto handle = std::make_shared<Fd>(target.open_handle());
-    flags &= ~(O_CREAT | O_NOFOLLOW);
-    return Reply::blocking([=, threads = call.grant_threads, widening = Widening::of(call)] {
-      const auto reopen = [&]() -> long { return open_path(own_fd_path(handle->get()), flags).release(); };
-      long fd = reopen();
-      if (fd < 0 && errno == EACCES && threads != nullptr) fd = threads->repeat(widening, reopen);
-      return Reply::inject(Fd(static_cast<int>(fd)), close_on_exec);
-    });
-  }
-  const bool creates = !target.status || request.has(O_TMPFILE);
+  if (target.is(S_IFIFO) && !request.has(O_NONBLOCK)) return open_when_ready(call, request, target);
+  const bool makes_name = !target.status;
+  const bool creates = makes_name || request.has(O_TMPFILE);
   const mode_t mode = creates ? creation_mode(context, call, request.mode & 07777) : 0;
   // Had the host removed the file just now, it would be made again with no mode.
   if (!creates && target.status->st_uid == ::geteuid()) flags &= ~O_CREAT;
+  if (makes_name) flags |= O_EXCL;
+  const bool truncates = target.is(S_IFREG) && request.has(O_TRUNC);
+  const bool truncates_later = truncates && is_writable_mode(flags) && call.nested_rulesets.empty();
+  if (truncates_later) flags &= ~O_TRUNC;
+  if (truncates && !truncates_later) call.require_free_descriptors(1);
+  // So that a lease on the file fails the open instead of holding it up.
+  const bool probes = target.is(S_IFREG) && !request.has(O_NONBLOCK);
   Fd file(static_cast<int>(act(call, [&] {
-    if (target.object) return ::open(own_fd_path(target.object.get()).c_str(), (flags & ~O_NOFOLLOW) | O_CLOEXEC, mode);
-    return open_without_links(target.parent.get(), target.name.c_str(), flags, mode);
+    const int used = flags | (probes ? O_NONBLOCK : 0);
+    if (target.object) return ::open(own_fd_path(target.object.get()).c_str(), (used & ~O_NOFOLLOW) | O_CLOEXEC, mode);
+    return open_without_links(target.parent.get(), target.name.c_str(), used, mode);
   })));
-  // Our copy must be closed before the caller runs, or executing what it has just written could fail with ETXTBSY.
-  const bool executable = creates ? (mode & 0111) != 0 : target.is(S_IFREG) && (target.status->st_mode & 0111) != 0;
-  if (file && request.writes() && executable) return Reply::done(call.add_fd(file.get(), close_on_exec));
-  return Reply::inject(std::move(file), close_on_exec);
+  if (!file && errno == EWOULDBLOCK && probes) return open_when_ready(call, request, target);
+  if (!file && errno == EEXIST && !request.has(O_EXCL)) throw Restart{};
+  if (!file) return Reply::fail(errno);
+  if (probes) ::fcntl(file.get(), F_SETFL, flags);
+  if (!makes_name && !truncates_later) return Reply::inject(std::move(file), close_on_exec);
+  int number = -1;
+  try {
+    number = call.add_fd(file.get(), close_on_exec);
+  } catch (const CallError&) {
+    if (makes_name) remove_new_file(call, target, file.get());
+    throw;
+  }
+  if (truncates_later) checked(::ftruncate(file.get(), 0));
+  return {.value = number, .repeatable = true};  // the caller has run since it was received
 }
 
 Reply trap_open(TrapContext& context, Call& call) {
@@ -189,9 +244,11 @@ Reply trap_openat2(TrapContext& context, Call& call) {
       call.integer(0), call.string(1), static_cast<int>(how.flags), static_cast<mode_t>(how.mode), how.resolve, true};
   const bool takes_mode = request.has(O_CREAT) || request.has(O_TMPFILE);
   if ((how.flags & ~std::uint64_t{kOpenFlags | O_PATH | kKernelLargeFile}) != 0 ||
-      (how.resolve & ~kKnownResolve) != 0 || how.mode > (takes_mode ? 07777 : 0)) {
+      (how.resolve & ~kKnownResolve) != 0 || how.mode > (takes_mode ? 07777 : 0) ||
+      (~how.resolve & (RESOLVE_BENEATH | RESOLVE_IN_ROOT)) == 0) {
     return Reply::fail(EINVAL);
   }
+  if ((how.resolve & RESOLVE_CACHED) != 0 && (takes_mode || request.has(O_TRUNC))) return Reply::fail(EAGAIN);
   return request.has(O_PATH) ? open_for_its_path(context, call, request) : open_file(context, call, request);
 }
 
@@ -200,12 +257,14 @@ Reply trap_truncate(TrapContext& context, Call& call) {
   if (const int error = error_before_rights({.flags = O_WRONLY}, target)) return Reply::fail(error);
   const bool named = !is_anonymous(target);
   const Grant* grant = named ? require_access(context, call, Operation::truncate, target, Access::write) : nullptr;
+  if (target.is(S_IFREG)) require_within_size_limit(call, target, call.argument(1));
   if (named) prepare_change(context, grant, target.path);
   const Fd handle = target.open_handle();
+  call.claims.release();  // it may wait for a lease
   checked(
       act(call, [&] { return ::truncate(own_fd_path(handle.get()).c_str(), static_cast<off_t>(call.argument(1))); }));
   if (named) note_change(context, grant, Operation::truncate, target.path);
-  return Reply::done();
+  return {.repeatable = true};
 }
 
 }  // namespace cordon

@@ -10,6 +10,7 @@ namespace cordon {
 
 bool is_own_terminal(const TrapContext& context, const Resolved& target) {
   if (!target.is(S_IFCHR)) return false;
+  const std::lock_guard lock(context.mutex);
   const auto found = context.terminals.find(target.path);
   // Once the master is closed the number may go to another program, and the node held here loses its link.
   const auto held = found == context.terminals.end() ? std::nullopt : status_of(found->second.get());
@@ -21,6 +22,7 @@ Reply open_pty_master(TrapContext& context, Call& call, const OpenRequest& reque
   unsigned index = 0;
   if (reply.fd && ::ioctl(reply.fd.get(), TIOCGPTN, &index) == 0) {
     const std::string slave = "/dev/pts/" + std::to_string(index);
+    const std::lock_guard lock(context.mutex);
     context.terminals[slave] = open_path(slave, O_PATH);
   }
   return reply;

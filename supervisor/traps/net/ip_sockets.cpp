@@ -171,8 +171,8 @@ Reply bind_ip(TrapContext& context, Call& call, const CallerSocket& socket, cons
   } else if (exposure == Exposure::loopback_only) {
     chosen = make_address({loopback_like(local.address), local.port}, socket.family);
   }
-  bind_for_caller(context, call, socket, chosen);
   if (socket.type == SOCK_DGRAM) context.sockets.add_ip(socket.fd.get());
+  bind_for_caller(context, call, socket, chosen);
   return Reply::done();
 }
 

@@ -34,6 +34,8 @@ CallerSocket callers_socket(TrapContext& context, Call& call, int if_unknown) {
   }
   const int family = socket_option(fd.get(), SO_DOMAIN);
   const int type = socket_option(fd.get(), SO_TYPE);
+  // What is checked of its address must not change before it is acted on.
+  call.claims.take("socket " + std::to_string(status_of(fd.get()).value_or(FileStatus{}).st_ino), Claim::turn);
   return {std::move(fd), family, type};
 }
 
@@ -143,10 +145,8 @@ Reply connect_for_caller(TrapContext& context, Call& call, CallerSocket socket, 
   auto held = std::make_shared<std::pair<Fd, Fd>>(std::move(socket.fd), std::move(pinned));
   return Reply::blocking([&context, held, address] {
     Reply reply = Reply::of(::connect(held->first.get(), address.get(), address.length));
-    if (reply.value < 0 && reply.value != -EINTR && !context.plan.can_copy_fds()) {
-      const std::lock_guard lock(handler_mutex());
+    if (reply.value < 0 && reply.value != -EINTR && !context.plan.can_copy_fds())
       context.sockets.keep_copy(std::move(held->first));
-    }
     return reply;
   });
 }
@@ -175,6 +175,7 @@ Reply trap_socketpair(TrapContext& context, Call& call) {
   if (call.integer(0) != AF_UNIX) return Reply::fail(EACCES);
   const int flags = confinable_type(context, AF_UNIX, call.integer(1));
   std::array<int, 2> ends{};
+  call.require_free_descriptors(ends.size());
   checked(::socketpair(AF_UNIX, flags | SOCK_CLOEXEC, call.integer(2), ends.data()));
   const std::array<Fd, 2> owned{Fd(ends[0]), Fd(ends[1])};
   for (int& end : ends) end = call.add_fd(end, (flags & SOCK_CLOEXEC) != 0);

@@ -13,6 +13,7 @@ namespace cordon {
 namespace {
 
 constexpr std::size_t kPathOffset = offsetof(sockaddr_un, sun_path);
+constexpr const char* kAbstractNames = "abstract sockets";
 
 // A path, or an abstract name with its leading NUL. Empty for a bind that asks the kernel to choose.
 std::string name_in(const SocketAddress& address) {
@@ -50,7 +51,10 @@ bool enter_callers_directory(const TrapContext& context, Call& call, const std::
   if (!context.private_cwd) return false;
   checked(::fchdir(checked(call.open_proc("cwd", O_PATH)).get()));
   // Another thread of the caller may have changed directory since the name was checked.
-  const auto parent = status_of(std::string(parent_path(name)));
+  const std::string above(parent_path(name));
+  // With no symlink on the way, all of it lies above the claimed name, and so cannot move.
+  const auto parent = target.links.empty() ? status_of(Fd(open_without_links(AT_FDCWD, above.c_str(), O_PATH)).get())
+                                           : status_of(above);
   return parent && same_file(*parent, status_of(target.parent.get()).value_or(FileStatus{}));
 }
 
@@ -85,14 +89,15 @@ Reply bind_path(TrapContext& context, Call& call, const CallerSocket& socket, co
   const bool granted =
       find_socket_grant(files, target.path, true) != nullptr && decide_name(files, target.path).restriction == nullptr;
   const Grant* grant = granted ? nullptr : require_name(context, call, Operation::bind, target);
+  call.claims.take(target.path, Claim::name);
+  // What a glob would restrict does not hold a directory in place, so then no other run may be able to move it.
+  const bool deeper = is_restricted_deeper(files, target.path);
+  const auto exclusive = deeper ? lock_tree(context, call, target.path) : nullptr;
   if (!granted) prepare_change(context, grant, target.path);
   const mode_t mode = creation_mode(context, call, 0777);
   if (!context.private_cwd) ::fchmod(socket.fd.get(), mode);
   if (context.plan.has_landlock())
     call.nested_rulesets.push_back(std::make_shared<Fd>(ruleset_binding_beneath(target.parent.get())));
-  // What a glob would restrict does not hold a directory in place, so then no other run may be able to move it.
-  const bool deeper = is_restricted_deeper(files, target.path);
-  const auto exclusive = deeper ? context.services.lock_tree(target.path) : nullptr;
   timespec before{};
   ::clock_gettime(CLOCK_REALTIME_COARSE, &before);
   bind_for_caller(
@@ -110,11 +115,13 @@ Reply connect_unix(TrapContext& context, Call& call, CallerSocket socket, const 
   const std::string name = name_in(address);
   if (name.empty()) return Reply::fail(EINVAL);
   if (name.starts_with('\0')) {
+    call.claims.take(kAbstractNames, Claim::use);
     if (!context.sockets.has_abstract(socket.type, name)) require_granted(context, "@" + name.substr(1));
     return connect_for_caller(context, call, std::move(socket), address);
   }
   const Resolved target = resolve(call, context.keeper, AT_FDCWD, name, LastLink::follow);
   if (!target.status) return Reply::fail(target.error != 0 ? target.error : ENOENT);
+  call.claims.take(target.path, Claim::use);  // a bind that is under way has yet to note it
   Fd handle = target.open_handle();
   const FileStatus status = status_of(handle.get()).value_or(FileStatus{});
   if (!S_ISSOCK(status.st_mode)) return Reply::fail(ECONNREFUSED);
@@ -129,6 +136,7 @@ Reply connect_unix(TrapContext& context, Call& call, CallerSocket socket, const 
 Reply bind_unix(TrapContext& context, Call& call, const CallerSocket& socket, const SocketAddress& address) {
   const std::string name = name_in(address);
   if (!name.empty() && !name.starts_with('\0')) return bind_path(context, call, socket, name);
+  call.claims.take(kAbstractNames, Claim::turn);
   bind_for_caller(context, call, socket, address);
   SocketAddress bound{.length = sizeof(sockaddr_un)};
   checked(::getsockname(socket.fd.get(), reinterpret_cast<sockaddr*>(&bound.storage), &bound.length));

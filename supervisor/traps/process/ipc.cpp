@@ -40,6 +40,7 @@ void forget_removed_objects(TrapContext& context) {
 template <IpcKind kKind>
 Reply get_object(TrapContext& context, Call& call) {
   const int flags = call.integer(kKind == kQueue ? 1 : 2);
+  const std::lock_guard lock(context.mutex);
   if ((flags & IPC_CREAT) != 0 || call.integer(0) == IPC_PRIVATE) {
     forget_removed_objects(context);
     const int made = get_ipc_object(call, kKind, flags | IPC_EXCL);
@@ -53,6 +54,7 @@ Reply get_object(TrapContext& context, Call& call) {
 
 template <IpcKind kKind>
 Reply use_object(TrapContext& context, Call& call) {
+  const std::lock_guard lock(context.mutex);
   if (!context.ipc_objects.contains({kKind, call.integer(0)})) refuse_ipc(call.integer(0));
   return Reply::proceed();
 }

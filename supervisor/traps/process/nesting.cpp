@@ -32,6 +32,7 @@ Reply trap_restrict_self(TrapContext& context, Call& call) {
   if (read_link("/proc/self/fd/" + std::to_string(rulesets.back()->get())) != "anon_inode:[landlock-ruleset]") {
     return Reply::fail(EBADFD);
   }
+  const std::lock_guard lock(context.mutex);
   const rlim_t mark = kFirstMark - context.rulesets_entered++;
   const rlimit limit{mark, mark};
   checked(::prlimit(call.thread(), RLIMIT_LOCKS, &limit, nullptr));
@@ -50,6 +51,7 @@ void find_nested_rulesets(const TrapContext& context, Call& call) {
   rlimit limit{};
   checked(::prlimit(call.thread(), RLIMIT_LOCKS, nullptr, &limit));
   if (limit.rlim_max > kFirstMark || limit.rlim_max <= kFirstMark - context.rulesets_entered) return;
+  const std::lock_guard lock(context.mutex);
   const auto found = context.nested_rulesets.find(limit.rlim_max);
   // A ruleset that has been forgotten stands as one that cannot be entered, so nothing is done for its processes.
   call.nested_rulesets = found != context.nested_rulesets.end() ? found->second : std::vector<std::shared_ptr<Fd>>(1);

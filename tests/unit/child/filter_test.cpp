@@ -58,8 +58,9 @@ seccomp_data call_of(int number, std::initializer_list<std::uint64_t> arguments 
 std::vector<TrapPlan> supervised_variants() {
   std::vector<TrapPlan> variants;
   for (const int version : {2, 4, 6, 9, 11}) {
-    for (const Watch watch : {Watch::none, Watch::writes, Watch::all}) {
-      variants.push_back({true, version, watch, version == 4, watch == Watch::all, version == 6, version == 9});
+    for (const Watch watch : {Watch::none, Watch::writes, Watch::refusals, Watch::all}) {
+      variants.push_back({true, version, watch, version == 4, version == 2, watch >= Watch::refusals, version == 6,
+                          version == 9, version == 11});
     }
   }
   return variants;
