@@ -1,6 +1,7 @@
 #include "child/host_probe.h"
 
 #include <linux/filter.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -54,10 +55,20 @@ bool can_copy_fds() {
   return self && Fd(static_cast<int>(::syscall(SYS_pidfd_getfd, self.get(), self.get(), 0)));
 }
 
+// As Docker's filter and the distributions' settings tell. Trying would take milliseconds.
+bool refuses_namespaces() {
+  const auto is = [](const std::string& name, std::string_view value) {
+    return trim(try_read_file("/proc/sys/" + name, 32).value_or("")) == value;
+  };
+  return ::unshare(0) != 0 || is("user/max_user_namespaces", "0") || is("kernel/unprivileged_userns_clone", "0") ||
+         is("kernel/apparmor_restrict_unprivileged_userns", "1");
+}
+
 }  // namespace
 
 HostAbilities probe_host() {
   HostAbilities host{.landlock_abi = probe_landlock(), .can_copy_fds = can_copy_fds()};
+  host.refuses_namespaces = host.landlock_abi >= abi::kUdp && refuses_namespaces();
   host.supervision_remedy = "use `cordon wrap`, which needs no supervisor";
   // With no filter yet and a kernel new enough for Landlock, nothing can be holding the listener.
   const bool unfiltered = ::prctl(PR_GET_SECCOMP) == 0 && host.landlock_abi >= kOldestLandlockAbi;

@@ -87,8 +87,8 @@ LaunchPlan::LaunchPlan(std::string executable, Strings argv, const Environment& 
   shell_pointers_.insert(shell_pointers_.begin(), const_cast<char*>("/bin/sh"));
 }
 
-void LaunchPlan::confine(const Plan& plan) {
-  ruleset_ = sandbox_ruleset(plan, state_.standard_streams(), executable_fd);
+void LaunchPlan::confine(const Plan& plan, int library) {
+  ruleset_ = sandbox_ruleset(plan, state_.standard_streams(), executable_fd, library);
   const std::span<const sock_filter> filter = filter_for(plan);
   filter_.assign(filter.begin(), filter.end());
   wants_listener_ = plan.supervised;

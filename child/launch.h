@@ -59,7 +59,7 @@ class LaunchPlan {
   LaunchPlan& operator=(const LaunchPlan&) = delete;
 
   // Prepares Landlock and the filter. Throws Error.
-  void confine(const Plan& plan);
+  void confine(const Plan& plan, int library = -1);
 
   // For the parent of a process with a controlling terminal: starts the session. A job whose parent were in another
   // would be orphaned, and deaf to Ctrl-Z. Async-signal-safe.

@@ -18,6 +18,10 @@ Plan::Plan(const Policy& policy, const HostAbilities& host)
   live_->current = &policy;
   // There no open may pass unseen, marked or not.
   if (supervisor_opens_all()) watch = Watch::all;
+  trap_directories = watch == Watch::writes && !files().listed_above.empty();
+  // Only a socket of the host's can use a granted port, and only Landlock can keep such a socket from sending.
+  const bool grants_ports = !policy.network.open_ports.empty() || !policy.network.listen_ports.empty();
+  relay_udp = supervised && !network_open && landlock_sees_udp() && (grants_ports || host.refuses_namespaces);
   for (const Grant& grant : files().grants) marks_.push_back(mark(grant));
 }
 

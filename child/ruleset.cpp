@@ -127,11 +127,12 @@ bool accepts_landlock_abi(int version) {
   return static_cast<bool>(create_ruleset(everything_in(version)));
 }
 
-Fd sandbox_ruleset(const Plan& plan, std::span<const int> stdio, int executable) {
+Fd sandbox_ruleset(const Plan& plan, std::span<const int> stdio, int executable, int library) {
   if (!plan.has_landlock()) return {};
   abi::RulesetAttributes handled = everything_in(plan.landlock_abi);
   // No port is ever granted: the supervisor connects and binds, having seen the whole address.
   if (plan.network_open) handled.net = 0;
+  if (plan.supervised && !plan.relay_udp) handled.net &= ~abi::kNetUdp;  // the supervisor makes harmless sockets
   Ruleset ruleset(handled);
   for (const Grant& grant : plan.files().grants) allow_grant(ruleset, plan, grant);
   // For datagrams and unsupervised runs. A whole subtree might hold a hidden socket, so it is left to the supervisor.
@@ -142,6 +143,7 @@ Fd sandbox_ruleset(const Plan& plan, std::span<const int> stdio, int executable)
     }
   }
   if (executable >= 0) ruleset.allow(executable, kRead | kExecute);
+  if (library >= 0) ruleset.allow(library, kRead);
   ruleset.allow_reopening(stdio);
   return ruleset.take();
 }

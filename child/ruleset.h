@@ -12,9 +12,9 @@ namespace cordon {
 bool accepts_landlock_abi(int version);
 
 // What the sandbox can do without the supervisor. It may reopen `stdio` as /dev/stdout and the like.
-// `executable` is the program if it was pinned by descriptor, else negative.
+// `executable` is the program if it was pinned by descriptor, else negative; `library` is the preloaded one.
 // Empty if the host has no usable Landlock. Throws Error.
-Fd sandbox_ruleset(const Plan& plan, std::span<const int> stdio, int executable);
+Fd sandbox_ruleset(const Plan& plan, std::span<const int> stdio, int executable, int library = -1);
 
 // All that the supervisor's trap thread can change: the writable paths and `extra_trees`.
 Fd trap_thread_ruleset(const Plan& plan, std::span<const int> stdio, const Strings& extra_trees);

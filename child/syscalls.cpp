@@ -18,11 +18,14 @@
 #include <initializer_list>
 
 #include "child/kernel_abi.h"
+#include "child/preload/mark.h"
 
 namespace cordon {
 namespace {
 
 constexpr unsigned long kExt4SetVersion = _IOW('f', 4, long);
+constexpr unsigned kFlowLabelManager = 32;
+constexpr unsigned kFirstNetfilterOption = 64;
 constexpr unsigned long kExt4Migrate = _IO('f', 9);
 
 Arguments operator|(Arguments one, const Arguments& other) {
@@ -77,13 +80,22 @@ Arguments one_of(unsigned index, std::initializer_list<std::uint64_t> values) {
 Arguments watched_open(const TrapPlan& plan, unsigned flags) {
   // An O_PATH descriptor gives no access, and cannot be injected.
   const auto with = [flags](std::uint64_t wanted) { return bits(flags, O_PATH | wanted, wanted); };
-  if (plan.traps_reads()) return with(0);
+  if (plan.watch == Watch::all) return with(0);
   if (plan.traps_files()) {
-    return with(O_WRONLY) | with(O_RDWR) | with(O_CREAT) | with(O_TRUNC) |
-           (plan.trap_listings ? with(O_DIRECTORY) : Arguments{});
+    const Arguments changes = with(O_WRONLY) | with(O_RDWR) | with(O_CREAT) | with(O_TRUNC);
+    // Landlock answers every other open rightly, so those are trapped only to be explained or served.
+    const Arguments unmarked{{{ArgumentTest{4, ArgumentTest::Kind::unequal, kOpenMark}}}};
+    if (plan.traps_reads()) return changes | (with(0) & unmarked);
+    return plan.trap_listings || plan.trap_directories ? changes | (with(O_DIRECTORY) & unmarked) : changes;
   }
   // Landlock does not see access mode 3.
   return with(O_ACCMODE) | (plan.landlock_sees_truncation() ? Arguments{} : bits(flags, O_ACCMODE | O_TRUNC, O_TRUNC));
+}
+
+// The socket ioctls that concern interfaces and routes.
+Arguments interface_request() {
+  return bits(1, 0xfffffff0, 0x8910) | bits(1, 0xffffffe0, 0x8920) | bits(1, 0xffffffc0, 0x8940) |
+         bits(1, 0xffffff80, 0x8980) | one_of(1, {SIOCADDRT, SIOCDELRT});
 }
 
 Arguments watched_socket(const TrapPlan& plan) {
@@ -119,7 +131,8 @@ std::vector<SyscallRule> syscall_rules(const TrapPlan& plan) {
   const Action always = trap(true);
   const Action files = trap(plan.traps_files());
   const Action metadata = plan.traps_files() ? always : refuse(plan.nothing_writable, EACCES);
-  const Action datagrams = trap(!plan.network_open && plan.landlock_sees_udp());
+  const Action datagrams = trap(!plan.network_open);
+  const Action relayed = trap(plan.relay_udp);
   const Action signals = trap(!plan.landlock_sees_signals());
   const Arguments any = Arguments::any();
 

@@ -15,8 +15,9 @@ using namespace cordon;
 std::vector<TrapPlan> usual_plans() {
   std::vector<TrapPlan> all;
   for (int version = kOldestLandlockAbi; version <= abi::kUdp; ++version) {
-    for (const auto& [watch, trap_exec] : {std::pair{Watch::none, false}, std::pair{Watch::writes, false},
-                                           std::pair{Watch::writes, true}, std::pair{Watch::all, true}}) {
+    for (const auto& [watch, trap_exec] :
+         {std::pair{Watch::none, false}, std::pair{Watch::writes, false}, std::pair{Watch::writes, true},
+          std::pair{Watch::refusals, true}, std::pair{Watch::all, true}}) {
       all.push_back({.supervised = true, .landlock_abi = version, .watch = watch, .trap_exec = trap_exec});
     }
   }

@@ -6,12 +6,14 @@
 #include <functional>
 
 #include "base/channel.h"
+#include "child/preload_file.h"
 #include "child/ruleset.h"
 #include "proxy/proxy.h"
 #include "rollback/journal.h"
 #include "supervisor/traps/files/plain_read.h"
 #include "supervisor/traps/grant_threads.h"
 #include "supervisor/traps/handlers.h"
+#include "supervisor/traps/net/udp_sockets.h"
 #include "supervisor/traps/process/ipc.h"
 #include "supervisor/traps/process/nesting.h"
 #include "supervisor/traps/server.h"
@@ -56,6 +58,8 @@ Sandbox::Sandbox(const Plan& plan, SandboxServices services, SandboxLaunch launc
     : context_{.plan = plan, .services = std::move(services)} {
   const Policy& policy = plan.policy();
   const std::vector<int> streams = launch.process.standard_streams();
+  const PreloadFile* preload = context_.services.preload.get();
+  if (preload != nullptr) preload->add_to(launch.environment);
   LaunchPlan child(policy.executable, std::move(launch.argv), launch.environment, launch.cwd,
                    std::move(launch.process));
   child.executable_fd = launch.executable_fd;
@@ -64,7 +68,8 @@ Sandbox::Sandbox(const Plan& plan, SandboxServices services, SandboxLaunch launc
   keeper_end_ = std::move(channel.theirs);
   try {
     if (policy.tier == Tier::sandbox && policy.confined()) {
-      child.confine(plan);
+      child.confine(plan, preload != nullptr ? preload->stored() : -1);
+      context_.udp = std::make_shared<UdpSockets>(context_.services.proxy);
       context_.standard_streams = describe_streams(streams);
       Strings own_trees = launch.keeper.temp_dirs;
       if (context_.services.journal) own_trees.push_back(context_.services.journal->directory);

@@ -66,7 +66,7 @@ class Supervisor {
     auto& services = session_ ? session_->services : none;
     for (const std::unique_ptr<Service>& service : std::views::reverse(services)) service->stop();
     // Processes fall to the supervisor only if a keeper was killed.
-    if (launched) kill_descendants();
+    if (launch_tried_) kill_descendants();
     const Strings limits = finish_limits();
     for (; !services.empty(); services.pop_back()) services.back()->finish(outcome);
     if (const std::lock_guard lock(abandon_mutex_); !abandoned_.empty()) {
@@ -138,6 +138,7 @@ class Supervisor {
     SandboxServices services = session.equip({&policy_});
     for (const std::unique_ptr<Service>& service : session.services) service->prepare_command(command, services);
     if (const Console* console = session.control.console()) console->connect(command.process, command.keeper);
+    launch_tried_ = true;
     sandbox_ = std::make_unique<Sandbox>(session.plans.at(&policy_), std::move(services), std::move(command));
     // Our copy of an inherited pipe would keep it from ending when the command closes its own.
     for (const FdMapping& mapping : process_.fds) {
@@ -157,6 +158,7 @@ class Supervisor {
   std::optional<ResourceLimiter> limiter_;
   std::optional<SessionControl> control_;
   std::unique_ptr<Session> session_;
+  bool launch_tried_ = false;
   std::unique_ptr<Sandbox> sandbox_;
 };
 

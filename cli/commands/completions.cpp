@@ -148,7 +148,7 @@ Choices values_of(const OptionSpec& option) {
   } else if (kind == "GUARANTEE") {
     for (const GuaranteeInfo& guarantee : kGuarantees) add(guarantee.name, guarantee.promise);
   } else if (kind == "LEVEL") {
-    for (const Watch watch : {Watch::none, Watch::writes, Watch::all}) add(watch_name(watch), "");
+    for (const Watch watch : {Watch::none, Watch::writes, Watch::refusals, Watch::all}) add(watch_name(watch), "");
   } else if (kind == "GROUP") {
     for (const std::string& group : group_names()) add(group, "");
   } else if (kind == "PROFILE" || kind == "NAME|FILE" || kind == "OLD" || kind == "NEW") {

@@ -85,7 +85,8 @@ void add_policy_flags(Command& command, PolicyFlags& flags) {
   command.flag("--scratch", flags.scratch, "Under read_only, add a throw-away TMPDIR");
   command.flag("--private-tmp", flags.private_tmp, "Close /tmp, /var/tmp and /dev/shm, leaving only TMPDIR");
   command.repeated("--env", "NAME", flags.env, "Forward a variable that would be withheld");
-  command.option("--watch", "LEVEL", flags.watch, "Which opens are trapped: none, writes (default) or all");
+  command.option("--watch", "LEVEL", flags.watch, "Which opens are trapped: none, writes (default), refusals or all");
+  command.flag("--no-preload", flags.no_preload, "Load no library of cordon's into the sandbox's programs");
   command.repeated("--waive", "GUARANTEE", flags.waive, "Run even if this guarantee cannot be given");
   add_network_flags(command, flags.network);
   for (std::size_t i = 0; i < kSocketFlags.size(); ++i)
@@ -116,6 +117,7 @@ Settings settings_from_flags(const PolicyFlags& flags, const HostEnv& host, cons
   settings.private_tmp |= flags.private_tmp;
   settings.allow_gpu |= flags.allow_gpu;
   settings.agent_hooks &= !flags.no_agent_hooks;
+  settings.preload = !flags.no_preload;
   settings.keep_processes |= flags.keep_processes;
   settings.approvals.capability_elevation |= flags.capability_elevation;
   settings.rollback.enabled |= flags.rollback;

@@ -23,6 +23,7 @@ struct PolicyFlags {
   bool private_tmp = false;
   bool allow_gpu = false;
   bool keep_processes = false;
+  bool no_preload = false;
   bool no_agent_hooks = false;
   bool capability_elevation = false;
   bool rollback = false;

@@ -133,7 +133,7 @@ std::vector<CountedDenial> unreadable_arguments(const Policy& policy, const Host
 std::string failure_hints(const Policy& policy, const HostEnv& host, const RunOutcome& outcome) {
   if (outcome.exit_status == 0 || outcome.exit_status == 128 + SIGINT || !outcome.limits_reached.empty()) return "";
   std::string text;
-  if (policy.watch != Watch::all) {
+  if (policy.watch < Watch::refusals) {
     const std::vector<CountedDenial> suspects = unreadable_arguments(policy, host, outcome);
     if (!suspects.empty())
       text += heading("the command names paths that it may not read") + denial_lines(suspects, policy, host);

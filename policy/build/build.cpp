@@ -135,9 +135,9 @@ void settle_watch(Policy& policy, const Settings& settings) {
   const bool saves_a_file = std::ranges::any_of(policy.files.grants, [](const Grant& grant) {
     return grant.kind == GrantKind::file && grant.access == Access::readwrite;
   });
-  if (policy.files.hides_by_name || settings.approvals.capability_elevation || (saves_a_file && !settings.watch)) {
-    policy.watch = Watch::all;
-  }
+  const bool needs_reads = settings.approvals.capability_elevation || (saves_a_file && !settings.watch);
+  if (policy.files.hides_by_name || (needs_reads && policy.watch < Watch::refusals)) policy.watch = Watch::all;
+  if (settings.filesystem.list_ancestors) policy.files.listed_above = policy.workspace;
 }
 
 void add_routes(const auto& rules, std::optional<Decision> fallback, std::vector<ApprovalRoute>& routes) {
@@ -228,6 +228,7 @@ Policy build_policy(const Settings& asked, const HostEnv& host, const Strings& a
     policy.mode = Mode::danger_full_access;
     policy.mode_origin = Origin::own("the tier");
   }
+  policy.preload = asked.preload;
   if (asked.watch) policy.watch = parse_watch(*asked.watch);
   policy.workspace = resolve_workspace(asked, host);
   policy.cwd = is_within(host.cwd, policy.workspace) ? host.cwd : policy.workspace;

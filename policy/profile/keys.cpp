@@ -43,6 +43,7 @@ constexpr Key kFilesystem[]{
     {"unix_socket_dir_bind", &kItems, "Directories whose sockets may be connected to or bound"},
     {"unix_socket_subtree", &kItems, "Trees whose sockets may be connected to"},
     {"unix_socket_subtree_bind", &kItems, "Trees whose sockets may be connected to or bound"},
+    {"list_ancestors", &kBool, "The directories above the workspace can be listed"},
     {"suppress_save_prompt", &kItems, "Paths whose refusals the footer leaves out"},
     {"ignore", &kItems, "suppress_save_prompt", alias},
 };
@@ -123,7 +124,7 @@ constexpr Key kPlatforms[]{
     {"windows", &kAny, "Passed over"},
 };
 
-constexpr Shape kWatch = choice("none writes all");
+constexpr Shape kWatch = choice("none writes refusals all");
 constexpr Key kProfileKeys[]{
     kSchemaKey,
     {"extends", &kOneOf<kWord, kItems>, "Profiles to build on: names, or paths from this file"},

@@ -13,7 +13,7 @@ class ReplacedFiles : public Service {
  public:
   explicit ReplacedFiles(const Policy& policy) {
     for (const Grant& grant : policy.files.grants) {
-      if (policy.watch == Watch::all || grant.kind != GrantKind::file || !includes(grant.access, Access::read))
+      if (policy.watch >= Watch::refusals || grant.kind != GrantKind::file || !includes(grant.access, Access::read))
         continue;
       const bool in_readable_tree = decide_file(policy.files, parent_path(grant.path), Access::read).allowed();
       if (!in_readable_tree) files_[grant.path] = file_id(status_of(grant.path).value_or(FileStatus{}));

@@ -12,6 +12,7 @@ ServiceStarter start_model_notes;
 ServiceStarter start_exec_events;
 ServiceStarter start_replaced_files;
 ServiceStarter start_directories;
+ServiceStarter start_preload;
 ServiceStarter start_rollback;
 ServiceStarter start_proxy;
 ServiceStarter start_tools;
@@ -24,8 +25,15 @@ void start_services(Session& session) {
   };
   // A service may use those above it.
   constexpr std::array kServices{
-      Row{start_live_policy},       Row{start_model_notes}, Row{start_exec_events}, Row{start_replaced_files},
-      Row{start_directories, true}, Row{start_rollback},    Row{start_proxy},       Row{start_tools},
+      Row{start_live_policy},
+      Row{start_model_notes},
+      Row{start_exec_events},
+      Row{start_replaced_files},
+      Row{start_directories, true},
+      Row{start_preload},
+      Row{start_rollback},
+      Row{start_proxy},
+      Row{start_tools},
       Row{start_request_server},  // last, since a request may use any
   };
   for (const Row& row : kServices) {

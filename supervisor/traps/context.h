@@ -47,6 +47,7 @@ struct ProxyHooks {
 };
 
 class ExecLog;
+class PreloadFile;
 struct GitTraps;
 
 // What is read in place of `path`, which holds `content`. Empty if the file is another's to answer for, or stays
@@ -73,6 +74,7 @@ struct SandboxServices {
   std::function<bool(const Denial&)> worth_asking;
   ExecLog* exec_log = nullptr;
   GitTraps* git = nullptr;
+  std::shared_ptr<const PreloadFile> preload;
   std::optional<JournalHooks> journal;
   std::optional<ProxyHooks> proxy;
   std::vector<Substituter> substituters;
@@ -85,7 +87,6 @@ struct Refusal {
   int error = EACCES;
 };
 
-class PreloadFile;
 class UdpSockets;
 
 // The state that one sandbox's handlers share. They run in parallel: see path_claims.h.
@@ -97,7 +98,6 @@ struct TrapContext {
 
   std::shared_ptr<GrantThreads> grant_threads;
   std::map<FileId, Access> standard_streams;
-  std::shared_ptr<const PreloadFile> preload;
   std::shared_ptr<UdpSockets> udp;
   OwnSockets sockets;
 

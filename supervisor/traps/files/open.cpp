@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "base/path.h"
+#include "child/preload_file.h"
 #include "supervisor/traps/files/git.h"
 #include "supervisor/traps/files/guard.h"
 #include "supervisor/traps/grant_threads.h"
@@ -134,7 +135,23 @@ std::optional<Reply> create_without_walk(TrapContext& context, Call& call, const
   return reply;
 }
 
+// The names in a directory above the workspace. Landlock could give those only with all that lies beneath.
+bool lists_ancestor(const TrapContext& context, const OpenRequest& request, const Resolved& target) {
+  const std::string& workspace = context.files().listed_above;
+  if (workspace.empty() || !target.is(S_IFDIR) || request.writes() || !is_within(workspace, target.path)) return false;
+  const FileDecision decision = decide_file(context.files(), target.path, Access::read);
+  return decision.grant == nullptr && decision.restriction == nullptr;
+}
+
+Reply open_preloaded_library(const TrapContext& context, const Call& call) {
+  if (context.services.preload->stored() >= 0 && call.may_continue() && call.nested_rulesets.empty())
+    return Reply::proceed();
+  return Reply::inject(PreloadFile::open_copy(), true);
+}
+
 Reply open_file(TrapContext& context, Call& call, const OpenRequest& request) {
+  if (context.services.preload && request.path == context.services.preload->path() && !request.writes())
+    return open_preloaded_library(context, call);
   if (std::optional<Reply> reply = create_without_walk(context, call, request)) return std::move(*reply);
   const bool keeps_link = request.has(O_NOFOLLOW) || request.has(O_CREAT | O_EXCL);
   LastLink last = keeps_link ? LastLink::keep : LastLink::follow;
@@ -144,6 +161,7 @@ Reply open_file(TrapContext& context, Call& call, const OpenRequest& request) {
     const bool only_reads = !request.writes() && !request.has(O_CREAT);
     return only_reads && call.may_continue() ? Reply::proceed() : Reply::fail(error);
   }
+  if (lists_ancestor(context, request, target)) return open_for_caller(context, call, request, target);
   if (!is_callers_own(context, call, request, target)) return open_checked(context, call, request, target);
   // Landlock knows the standard streams and ignores pipes, but not the terminals or procfs.
   const bool landlock_allows = is_anonymous(target) || context.standard_streams.contains(file_id(*target.status));
@@ -159,6 +177,7 @@ Reply open_for_its_path(TrapContext& context, Call& call, OpenRequest request) {
                                   request.has(O_NOFOLLOW) ? LastLink::keep : LastLink::follow, request.resolve);
   const int error = error_before_rights(request, target);
   if (error != 0 && (error != ELOOP || !target.is(S_IFLNK))) return Reply::fail(error);
+  if (lists_ancestor(context, request, target)) return open_for_caller(context, call, request, target);
   try {
     Reply reply =
         target.is(S_IFREG) || target.is(S_IFDIR) ? open_checked(context, call, request, target) : Reply::fail(ENOSYS);
@@ -187,6 +206,8 @@ Reply open_for_caller(TrapContext& context, Call& call, const OpenRequest& reque
   const bool makes_name = !target.status;
   const bool creates = makes_name || request.has(O_TMPFILE);
   const mode_t mode = creates ? creation_mode(context, call, request.mode & 07777) : 0;
+  // What was checked as a directory must not have become a file.
+  if (target.is(S_IFDIR)) flags |= O_DIRECTORY;
   // Had the host removed the file just now, it would be made again with no mode.
   if (!creates && target.status->st_uid == ::geteuid()) flags &= ~O_CREAT;
   if (makes_name) flags |= O_EXCL;

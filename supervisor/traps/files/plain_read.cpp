@@ -16,7 +16,7 @@ bool is_plain_read(const TrapContext& context, Call& call) {
   } catch (const CallError&) {
     return false;
   }
-  if (path.empty()) return false;
+  if (path.empty() || is_within(path, "/dev")) return false;
   // With no symlink on the way, the spelling is the canonical path.
   if (!Fd(open_without_links(AT_FDCWD, path.c_str(), O_PATH))) return errno == ENOENT;
   path = lexical_path(path);

@@ -5,6 +5,7 @@
 
 #include "policy/rules/sockets.h"
 #include "supervisor/traps/net/socket_calls.h"
+#include "supervisor/traps/net/udp_sockets.h"
 
 namespace cordon {
 namespace {
@@ -36,26 +37,6 @@ IpEndpoint parse_endpoint(const SocketAddress& address) {
                                                                                                       : EAFNOSUPPORT};
 }
 
-SocketAddress make_address(const IpEndpoint& endpoint, int family) {
-  SocketAddress result;
-  if (family == AF_INET) {
-    const sockaddr_in four{
-        .sin_family = AF_INET, .sin_port = htons(endpoint.port), .sin_addr = {htonl(endpoint.address.to_v4())}};
-    std::memcpy(&result.storage, &four, result.length = sizeof four);
-  } else {
-    sockaddr_in6 six{.sin6_family = AF_INET6, .sin6_port = htons(endpoint.port)};
-    std::memcpy(&six.sin6_addr, endpoint.address.bytes.data(), endpoint.address.bytes.size());
-    std::memcpy(&result.storage, &six, result.length = sizeof six);
-  }
-  return result;
-}
-
-IpEndpoint local_endpoint(const CallerSocket& socket) {
-  SocketAddress address{.length = sizeof(sockaddr_storage)};
-  checked(::getsockname(socket.fd.get(), reinterpret_cast<sockaddr*>(&address.storage), &address.length));
-  return parse_endpoint(address);
-}
-
 bool is_dual_stack(const CallerSocket& socket) {
   int only_six = 1;
   socklen_t length = sizeof only_six;
@@ -63,14 +44,20 @@ bool is_dual_stack(const CallerSocket& socket) {
          ::getsockopt(socket.fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, &only_six, &length) == 0 && only_six == 0;
 }
 
-// Keeps a wildcard address, and with it both IP versions, yet hears only loopback. Only a capability can undo it.
-void tie_to_loopback(const CallerSocket& socket) {
-  constexpr int kLoopbackIndex = 1;
-  if (socket_option(socket.fd.get(), SO_BINDTOIFINDEX) == kLoopbackIndex) return;
-  checked(::setsockopt(socket.fd.get(), SOL_SOCKET, SO_BINDTOIFINDEX, &kLoopbackIndex, sizeof kLoopbackIndex));
+// With SO_REUSEPORT, which can be set at any moment, the sandbox would get the clients of the host's server.
+void require_port_unshared(const TrapContext& context, const CallerSocket& socket, const IpEndpoint& local) {
+  if (local.port != 0 && !context.plan.network_open &&
+      context.sockets.overlaps_host(local, is_dual_stack(socket), socket.type == SOCK_STREAM)) {
+    throw CallError{EADDRINUSE};
+  }
 }
 
 [[noreturn]] void refuse_exposure(const IpEndpoint& local) {
+  // An address that the host lacks is no matter of policy.
+  const int family = local.address.is_v4() ? AF_INET : AF_INET6;
+  const Fd probe(::socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const SocketAddress any_port = make_address({local.address, 0}, family);
+  if (::bind(probe.get(), any_port.get(), any_port.length) != 0 && errno == EADDRNOTAVAIL) throw CallError{errno};
   const Fix fix = local.port == 0 ? Fix{Fix::allow_net} : Fix{Fix::listen_port, std::to_string(local.port)};
   throw Refusal{{Operation::listen,
                  local.text(),
@@ -102,16 +89,16 @@ void require_reachable(const TrapContext& context, const IpEndpoint& destination
 
 Reply divert_to_proxy(TrapContext& context, Call& call, CallerSocket socket, const IpEndpoint& destination) {
   // The proxy knows the connection by its source port, so that is chosen first.
-  if (local_endpoint(socket).port == 0) {
+  if (local_endpoint(socket.fd.get()).port == 0) {
     const int off = 0;  // the proxy listens on IPv4
     if (socket.family == AF_INET6) checked(::setsockopt(socket.fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off));
     const SocketAddress source = make_address({kLoopback4, 0}, socket.family);
     checked(::bind(socket.fd.get(), source.get(), source.length));
   }
   // On any other address, the same port number could belong to another sandbox's connection.
-  const IpAddress bound = local_endpoint(socket).address;
+  const IpAddress bound = local_endpoint(socket.fd.get()).address;
   if (bound != kLoopback4 && !bound.is_unspecified()) throw CallError{EADDRNOTAVAIL};
-  const std::uint16_t port = context.services.proxy->expect(local_endpoint(socket).port, destination);
+  const std::uint16_t port = context.services.proxy->expect(local_endpoint(socket.fd.get()).port, destination);
   const SocketAddress proxy = make_address({kLoopback4, port}, socket.family);
   return connect_for_caller(context, call, std::move(socket), proxy);
 }
@@ -133,12 +120,38 @@ Reply refuse_connected_datagrams(const TrapContext& context, const IpEndpoint& d
 void prepare_datagram_source(TrapContext& context, const CallerSocket& socket) {
   if (context.plan.network_open) return;
   // Sending binds the socket to a wildcard address, if nothing has bound it yet.
-  const IpEndpoint local = local_endpoint(socket);
-  if (listen_exposure(context.network(), local) == Exposure::loopback_only) tie_to_loopback(socket);
+  const IpEndpoint local = local_endpoint(socket.fd.get());
+  if (listen_exposure(context.network(), local) == Exposure::loopback_only) tie_to_loopback(socket.fd.get());
   context.sockets.add_ip(socket.fd.get());
 }
 
 }  // namespace
+
+SocketAddress make_address(const IpEndpoint& endpoint, int family) {
+  SocketAddress result;
+  if (family == AF_INET) {
+    const sockaddr_in four{
+        .sin_family = AF_INET, .sin_port = htons(endpoint.port), .sin_addr = {htonl(endpoint.address.to_v4())}};
+    std::memcpy(&result.storage, &four, result.length = sizeof four);
+  } else {
+    sockaddr_in6 six{.sin6_family = AF_INET6, .sin6_port = htons(endpoint.port)};
+    std::memcpy(&six.sin6_addr, endpoint.address.bytes.data(), endpoint.address.bytes.size());
+    std::memcpy(&result.storage, &six, result.length = sizeof six);
+  }
+  return result;
+}
+
+IpEndpoint local_endpoint(int socket) {
+  SocketAddress address{.length = sizeof(sockaddr_storage)};
+  checked(::getsockname(socket, reinterpret_cast<sockaddr*>(&address.storage), &address.length));
+  return parse_endpoint(address);
+}
+
+void tie_to_loopback(int socket) {
+  constexpr int kLoopbackIndex = 1;
+  if (socket_option(socket, SO_BINDTOIFINDEX) == kLoopbackIndex) return;
+  checked(::setsockopt(socket, SOL_SOCKET, SO_BINDTOIFINDEX, &kLoopbackIndex, sizeof kLoopbackIndex));
+}
 
 Reply connect_ip(TrapContext& context, Call& call, CallerSocket socket, const SocketAddress& address) {
   SocketAddress checked_address = address;
@@ -149,14 +162,49 @@ Reply connect_ip(TrapContext& context, Call& call, CallerSocket socket, const So
   if (!to_proxy && proxy != nullptr && proxy->diverts(destination)) {
     return divert_to_proxy(context, call, std::move(socket), destination);
   }
+  if (!stream && context.udp->is_private(socket.fd.get())) {
+    // getaddrinfo sorts its answers by connecting to each, which is no attempt.
+    if (!destination.address.is_loopback() && destination.port != kDnsPort) return Reply::fail(ENETUNREACH);
+    explain_datagram(context, socket, checked_address);
+    return connect_for_caller(context, call, std::move(socket), checked_address);
+  }
   if (!stream && !context.plan.network_open) return refuse_connected_datagrams(context, destination);
   if (!to_proxy) require_reachable(context, destination, stream);
   return connect_for_caller(context, call, std::move(socket), checked_address);
 }
 
-void prepare_datagram(TrapContext& context, const CallerSocket& socket, SocketAddress& address) {
-  require_reachable(context, pin_destination(socket, address), false);
+bool prepare_datagram(TrapContext& context, const CallerSocket& socket, SocketAddress& address) {
+  // Even a send that fails for want of an address binds the socket.
   prepare_datagram_source(context, socket);
+  if (address.length == 0) return true;
+  const IpEndpoint destination = pin_destination(socket, address);
+  if (destination.address.is_loopback() && destination.port != kDnsPort &&
+      context.sockets.owner_of(destination, false) == OwnSockets::Owner::nobody) {
+    return false;
+  }
+  require_reachable(context, destination, false);
+  return true;
+}
+
+void explain_datagram(const TrapContext& context, const CallerSocket& socket, SocketAddress address) {
+  const IpEndpoint destination = pin_destination(socket, address);
+  const bool is_private = context.udp->is_private(socket.fd.get());
+  const bool lookup = destination.port == kDnsPort;
+  if (is_private && lookup && context.services.proxy && context.services.proxy->diverts(destination) &&
+      context.udp->serves(destination, address.family()))
+    return;
+  if (is_private && destination.address.is_loopback() && !lookup &&
+      (context.sockets.owner_of(destination, false) != OwnSockets::Owner::host ||
+       context.udp->serves(destination, address.family())))
+    return;
+  Verdict verdict = direct_verdict(context.network(), destination, false);
+  if (verdict.allowed || (verdict.rule == Rule::host_loopback && !context.plan.landlock_sees_udp())) {
+    verdict = {.rule = Rule::udp,
+               .reason = is_private ? "UDP reaches only the sandbox's own sockets here"
+                                    : "UDP cannot be confined here without user namespaces",
+               .fix = {Fix::allow_net}};
+  }
+  throw Refusal{{Operation::send, destination.text(), std::move(verdict)}};
 }
 
 Reply bind_ip(TrapContext& context, Call& call, const CallerSocket& socket, const SocketAddress& address) {
@@ -166,24 +214,24 @@ Reply bind_ip(TrapContext& context, Call& call, const CallerSocket& socket, cons
   const IpEndpoint local = parse_endpoint(chosen);
   const Exposure exposure = listen_exposure(context.network(), local);
   if (exposure == Exposure::refused) refuse_exposure(local);
-  if (exposure == Exposure::loopback_only && is_dual_stack(socket)) {
-    tie_to_loopback(socket);
-  } else if (exposure == Exposure::loopback_only) {
-    chosen = make_address({loopback_like(local.address), local.port}, socket.family);
+  if (socket.type == SOCK_STREAM || !context.udp->is_private(socket.fd.get())) {
+    require_port_unshared(context, socket, local);
+    if (exposure == Exposure::loopback_only) tie_to_loopback(socket.fd.get());
+    if (socket.type == SOCK_DGRAM) context.sockets.add_ip(socket.fd.get());
   }
-  if (socket.type == SOCK_DGRAM) context.sockets.add_ip(socket.fd.get());
   bind_for_caller(context, call, socket, chosen);
   return Reply::done();
 }
 
 void prepare_ip_listener(TrapContext& context, const CallerSocket& socket) {
   // listen binds an unbound socket to a wildcard address.
-  const IpEndpoint local = local_endpoint(socket);
+  const IpEndpoint local = local_endpoint(socket.fd.get());
   const Exposure exposure = listen_exposure(context.network(), local);
   if (exposure == Exposure::refused) refuse_exposure(local);
+  require_port_unshared(context, socket, local);
   // Even a loopback address is no proof: another thread can reset it with shutdown.
   const IpEndpoint anywhere{.port = local.port};
-  if (listen_exposure(context.network(), anywhere) == Exposure::loopback_only) tie_to_loopback(socket);
+  if (listen_exposure(context.network(), anywhere) == Exposure::loopback_only) tie_to_loopback(socket.fd.get());
   context.sockets.add_ip(socket.fd.get());
 }
 

@@ -26,6 +26,12 @@ struct CallerSocket {
 // At level SOL_SOCKET. Throws CallError.
 int socket_option(int socket, int name);
 
+SocketAddress make_address(const IpEndpoint& endpoint, int family);
+// These throw CallError too.
+IpEndpoint local_endpoint(int socket);
+// The socket keeps a wildcard address, yet hears only loopback. Only a capability can undo it.
+void tie_to_loopback(int socket);
+
 // Waits on a thread of its own if the socket would. `pinned` is held until then.
 Reply connect_for_caller(TrapContext& context, Call& call, CallerSocket socket, const SocketAddress& address,
                          Fd pinned = {});
@@ -35,8 +41,10 @@ void bind_for_caller(TrapContext& context, Call& call, const CallerSocket& socke
 Reply connect_ip(TrapContext& context, Call& call, CallerSocket socket, const SocketAddress& address);
 Reply bind_ip(TrapContext& context, Call& call, const CallerSocket& socket, const SocketAddress& address);
 void prepare_ip_listener(TrapContext& context, const CallerSocket& socket);
-// Throws Refusal unless a datagram may go to `address`.
-void prepare_datagram(TrapContext& context, const CallerSocket& socket, SocketAddress& address);
+// For a socket that cannot leave the sandbox anyway: throws Refusal if it is meant to.
+void explain_datagram(const TrapContext& context, const CallerSocket& socket, SocketAddress address);
+// For a relayed one: throws Refusal unless a datagram may go to `address`. False if nobody is there.
+bool prepare_datagram(TrapContext& context, const CallerSocket& socket, SocketAddress& address);
 
 Reply connect_unix(TrapContext& context, Call& call, CallerSocket socket, const SocketAddress& address);
 Reply bind_unix(TrapContext& context, Call& call, const CallerSocket& socket, const SocketAddress& address);

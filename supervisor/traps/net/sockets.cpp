@@ -1,14 +1,17 @@
 // Which sockets may exist, and the calls common to every family.
 #include <linux/netlink.h>
 #include <netinet/in.h>
+#include <netinet/udp.h>
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "base/channel.h"
 #include "base/message.h"
 #include "supervisor/traps/handlers.h"
 #include "supervisor/traps/net/socket_calls.h"
+#include "supervisor/traps/net/udp_sockets.h"
 
 namespace cordon {
 namespace {
@@ -39,9 +42,8 @@ CallerSocket callers_socket(TrapContext& context, Call& call, int if_unknown) {
   return {std::move(fd), family, type};
 }
 
-[[noreturn]] void refuse_socket(std::string what, Rule rule, std::string reason, Fix fix = {}) {
-  throw Refusal{
-      {Operation::socket, std::move(what), {.rule = rule, .reason = std::move(reason), .fix = std::move(fix)}}};
+[[noreturn]] void refuse_socket(std::string what, Rule rule, std::string reason) {
+  throw Refusal{{Operation::socket, std::move(what), {.rule = rule, .reason = std::move(reason)}}};
 }
 
 void require_known_socket(const TrapContext& context, int family, int type, int protocol) {
@@ -49,15 +51,7 @@ void require_known_socket(const TrapContext& context, int family, int type, int 
   const bool open = context.plan.network_open;
   if (is_ip(family) && type == SOCK_STREAM && (protocol == 0 || protocol == IPPROTO_TCP)) return;
   if (is_ip(family) && type == SOCK_DGRAM && open) return;
-  if (is_ip(family) && type == SOCK_DGRAM && (protocol == 0 || protocol == IPPROTO_UDP)) {
-    if (context.plan.landlock_sees_udp()) return;
-    // UNTIL Linux 7.2: no UDP socket is made.
-    // curl makes one at every start, only to see whether IPv6 exists.
-    if (family == AF_INET6) throw CallError{EACCES};
-    const bool off = context.network().mode == NetworkMode::off;
-    refuse_socket("UDP", Rule::udp, "this kernel cannot confine UDP, which name lookups use too",
-                  off ? Fix{Fix::allow_domain, "HOST"} : Fix{Fix::allow_net});
-  }
+  if (is_ip(family) && type == SOCK_DGRAM && (protocol == 0 || protocol == IPPROTO_UDP)) return;
   // Programs try these and do without.
   if (family == AF_NETLINK || (is_ip(family) && type == SOCK_STREAM)) throw CallError{EPROTONOSUPPORT};
   refuse_socket("family " + std::to_string(family) + ", type " + std::to_string(type), Rule::socket_kind,
@@ -87,19 +81,38 @@ std::optional<CallerSocket> datagram_socket(TrapContext& context, Call& call) {
   return std::nullopt;
 }
 
-// Ancillary data could choose another source or interface, so it is left out.
+// Ancillary data could choose another source or interface, so only the size of segments is kept.
+std::string harmless_control(const Call& call, const msghdr& message) {
+  constexpr std::size_t kMostControl = 1024;
+  const std::string given = call.bytes(reinterpret_cast<std::uint64_t>(message.msg_control),
+                                       std::min<std::size_t>(message.msg_controllen, kMostControl));
+  cmsghdr header{};
+  for (std::size_t at = 0; at + sizeof header <= given.size(); at += CMSG_ALIGN(header.cmsg_len)) {
+    std::memcpy(&header, given.data() + at, sizeof header);
+    if (header.cmsg_len < sizeof header || header.cmsg_len > given.size() - at) throw CallError{EINVAL};
+    if (header.cmsg_level == SOL_UDP && header.cmsg_type == UDP_SEGMENT) return given.substr(at, header.cmsg_len);
+  }
+  return "";
+}
+
 ssize_t relay_datagram(TrapContext& context, Call& call, const CallerSocket& socket, const msghdr& message,
-                       const std::string& data) {
+                       std::string data, int flags) {
   SocketAddress address;
   if (message.msg_name != nullptr && message.msg_namelen != 0) {
     address = SocketAddress::read(call, reinterpret_cast<std::uint64_t>(message.msg_name),
                                   static_cast<int>(message.msg_namelen));
-    prepare_datagram(context, socket, address);
   }
-  return checked(act(call, [&] {
-    return ::sendto(socket.fd.get(), data.data(), data.size(), MSG_DONTWAIT | MSG_NOSIGNAL,
-                    address.length == 0 ? nullptr : address.get(), address.length);
-  }));
+  if (!prepare_datagram(context, socket, address)) return std::ssize(data);
+  std::string control = harmless_control(call, message);
+  iovec piece{data.data(), data.size()};
+  const msghdr own{.msg_name = address.length == 0 ? nullptr : &address.storage,
+                   .msg_namelen = address.length,
+                   .msg_iov = &piece,
+                   .msg_iovlen = 1,
+                   .msg_control = control.data(),
+                   .msg_controllen = control.size()};
+  return checked(
+      act(call, [&] { return ::sendmsg(socket.fd.get(), &own, (flags & MSG_MORE) | MSG_DONTWAIT | MSG_NOSIGNAL); }));
 }
 
 std::string gather(const Call& call, const msghdr& message) {
@@ -165,8 +178,11 @@ Reply trap_socket(TrapContext& context, Call& call) {
   if (family == AF_UNIX && protocol == kRequestProtocol) return open_request_channel(context, call);
   require_known_socket(context, family, call.integer(1) & kTypeMask, protocol);
   const int flags = confinable_type(context, family, call.integer(1));
-  if (flags == call.integer(1) && context.plan.can_copy_fds()) return Reply::proceed();
-  Fd socket = checked(Fd(::socket(family, flags | SOCK_CLOEXEC, protocol)));
+  const bool own_udp =
+      is_ip(family) && (flags & kTypeMask) == SOCK_DGRAM && !context.plan.network_open && !context.plan.relay_udp;
+  if (!own_udp && flags == call.integer(1) && context.plan.can_copy_fds()) return Reply::proceed();
+  Fd socket =
+      own_udp ? context.udp->make(family, flags) : checked(Fd(::socket(family, flags | SOCK_CLOEXEC, protocol)));
   if (!context.plan.can_copy_fds()) context.sockets.keep_copy(duplicate(socket.get()));
   return Reply::inject(std::move(socket), (flags & SOCK_CLOEXEC) != 0);
 }
@@ -191,7 +207,9 @@ Reply trap_connect(TrapContext& context, Call& call) {
   if (socket.family == AF_UNIX && !disconnects) return connect_unix(context, call, std::move(socket), address);
   if (!disconnects && socket.family != AF_NETLINK) return Reply::fail(EACCES);
   // Such a socket is never connected, and disconnecting would untie it from loopback.
-  if (is_ip(socket.family) && socket.type == SOCK_DGRAM && !context.plan.network_open) return Reply::done();
+  if (is_ip(socket.family) && socket.type == SOCK_DGRAM && !context.plan.network_open &&
+      !context.udp->is_private(socket.fd.get()))
+    return Reply::done();
   return connect_for_caller(context, call, std::move(socket), address);
 }
 
@@ -217,17 +235,22 @@ Reply trap_listen(TrapContext& context, Call& call) {
 Reply trap_sendto(TrapContext& context, Call& call) {
   const auto socket = datagram_socket(context, call);
   if (!socket) return Reply::proceed();
+  if (!context.plan.relay_udp) {
+    explain_datagram(context, *socket, SocketAddress::read(call, call.argument(4), call.integer(5)));
+    return Reply::proceed();
+  }
   if (call.argument(2) > kLargestDatagram) return Reply::fail(EMSGSIZE);
   const msghdr message{.msg_name = reinterpret_cast<void*>(call.argument(4)),
                        .msg_namelen = static_cast<socklen_t>(call.argument(5))};
-  return Reply::done(relay_datagram(context, call, *socket, message, call.bytes(call.argument(1), call.argument(2))));
+  return Reply::done(
+      relay_datagram(context, call, *socket, message, call.bytes(call.argument(1), call.argument(2)), call.integer(3)));
 }
 
 Reply trap_sendmsg(TrapContext& context, Call& call) {
   const auto socket = datagram_socket(context, call);
   if (!socket) return Reply::proceed();
   const auto message = call.read<msghdr>(call.argument(1));
-  return Reply::done(relay_datagram(context, call, *socket, message, gather(call, message)));
+  return Reply::done(relay_datagram(context, call, *socket, message, gather(call, message), call.integer(2)));
 }
 
 // One message a call: the caller must already cope with a short count.
@@ -236,7 +259,8 @@ Reply trap_sendmmsg(TrapContext& context, Call& call) {
   if (!socket) return Reply::proceed();
   const auto message = call.read<msghdr>(call.argument(1));
 
-  const auto sent = static_cast<unsigned>(relay_datagram(context, call, *socket, message, gather(call, message)));
+  const auto sent =
+      static_cast<unsigned>(relay_datagram(context, call, *socket, message, gather(call, message), call.integer(3)));
   call.write(call.argument(1) + offsetof(mmsghdr, msg_len), &sent, sizeof sent);
   return Reply::done(1);
 }

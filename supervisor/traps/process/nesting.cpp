@@ -42,10 +42,6 @@ Reply trap_restrict_self(TrapContext& context, Call& call) {
   return Reply::proceed();
 }
 
-Reply trap_set_mark(TrapContext& /*context*/, Call& /*call*/) {
-  return Reply::fail(EPERM);
-}
-
 void find_nested_rulesets(const TrapContext& context, Call& call) {
   if (context.rulesets_entered == 0) return;
   rlimit limit{};
