@@ -38,6 +38,8 @@ std::string add_rules(const Proposal& proposal, Json& profile) {
   add("filesystem", "allow_file", proposal.allow_file);
   add("filesystem", "create", proposal.create);
   add("network", "allow_domain", proposal.hosts);
+  add("network", "credentials_if_set", proposal.credentials);
+  add("environment", "forward_vars", proposal.variables);
   add("network", "open_port", proposal.open_ports);
   return text;
 }
@@ -63,7 +65,7 @@ class DraftWriter : public RunPrinter {
   void on_end(const PreparedRun& run, const RunOutcome& outcome) override {
     RunPrinter::on_end(run, outcome);
     const Proposal proposal =
-        propose_rules(notable_denials(run.policy, run.host, outcome.findings), run.policy, run.host);
+        propose_rules(notable_denials(run.policy, run.host, outcome.findings), outcome.exit_status != 0, run.policy, run.host);
     const std::string rules = add_rules(proposal, draft_.profile);
     draft_.save();
     std::string text =

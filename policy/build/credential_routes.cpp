@@ -259,11 +259,9 @@ ResolvedCredentials resolve_credentials(const NetworkSettings& settings, const H
   for (const Sourced& use : settings.credentials) add(use, false);
   for (const Sourced& use : settings.optional_credentials) add(use, true);
   add_logins(settings, host, result);
+  std::ranges::copy(login_stores(result.routes), std::back_inserter(result.secret_files));
   if (network_off) {
-    for (const CredentialRoute& route : std::exchange(result.routes, {})) {
-      const auto& login = options_of(route).login;
-      if (login && !login->store.empty()) result.secret_files.push_back(login->store);
-    }
+    result.routes.clear();
     return result;
   }
   settle_accounts(settings, host, result.routes);

@@ -4,8 +4,10 @@
 #include <array>
 #include <map>
 
+#include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "policy/build/services.h"
 
 namespace cordon {
 namespace {
@@ -19,6 +21,12 @@ bool looks_temporary(std::string_view name) {
   const std::string lower = to_lower(name);
   return contains(lower, "tmp") || contains(lower, "temp") ||
          std::ranges::count_if(lower, [](char c) { return c >= '0' && c <= '9'; }) >= 5;
+}
+
+bool is_lock(std::string_view name) {
+  const std::string lower = to_lower(name);
+  return lower == "lock" || lower.ends_with(".lock") || lower.ends_with(".lck") || lower.ends_with("-lock") ||
+         contains(lower, ".lock.");
 }
 
 class Learner {
@@ -40,6 +48,31 @@ class Learner {
     }
   }
 
+  // A program that lacks its key stops before it asks for any host, so a failure is reason enough to offer a phantom.
+  void add_withheld(bool command_failed) {
+    Strings offered;
+    for (const std::string& name : built_in_service_names()) {
+      const ServiceRoutes service = routes_of(name);
+      bool wanted = false;
+      for (const CredentialRoute& route : service.routes) {
+        if (!route.own_account_only || route.phantom_variables.empty()) continue;
+        const std::string& variable = route.phantom_variables[0];
+        const bool asked = proposal_.hosts.contains(route.upstream.server.host.name);
+        if (std::ranges::count(policy_.withheld_variables, variable) == 0 || std::ranges::count(offered, variable) > 0 ||
+            !(command_failed || asked)) {
+          continue;
+        }
+        offered.push_back(variable);
+        wanted = true;
+      }
+      if (wanted) proposal_.credentials.push_back(name);
+    }
+    for (const std::string& variable : policy_.withheld_variables) {
+      if (variable.starts_with(variable_for(command(), "_")) && std::ranges::count(offered, variable) == 0)
+        proposal_.variables.push_back(variable);
+    }
+  }
+
   Proposal finish() {
     gather(writes_, true);
     std::erase_if(reads_, [&](const std::string& path) { return covered(path, writes_) || writes_.contains(path); });
@@ -55,6 +88,30 @@ class Learner {
   }
 
  private:
+  std::string command() const { return policy_.argv.empty() ? "" : std::string(base_name(policy_.argv[0])); }
+
+  ServiceRoutes routes_of(const std::string& service) const {
+    try {
+      return built_in_service(service, {.transparent = true}, host_).value();
+    } catch (const Error&) {
+      return {};  // its base URL is one that no route could use
+    }
+  }
+
+  // ~/.NAME or the like. A program stops at the first file there that it cannot have, so it gets them all at once.
+  std::optional<std::string> own_directory_of(const std::string& path) const {
+    Strings places{host_.home + "/." + command()};
+    for (const char* name : {"XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"})
+      places.push_back(join_path(host_.xdg(name), command()));
+    for (const std::string& place : places) {
+      if (is_within(path, place) && (is_directory(place) || !exists(place)) && !is_within(policy_.workspace, place) &&
+          !reaches_rule(place, Reach::ancestor, false) && !reaches_rule(place, Reach::covered, true)) {
+        return place;
+      }
+    }
+    return std::nullopt;
+  }
+
   void leave_out(Denial denial, std::string reason) {
     denial.verdict.reason = std::move(reason);
     if (reported_.insert(denial.target).second) proposal_.left_out.push_back(std::move(denial));
@@ -91,8 +148,14 @@ class Learner {
     if (special || is_within(path, "/proc") || is_within(path, "/dev") || (writes && is_system(path))) {
       return leave_out(denial, "a device, or part of the system");
     }
-    if (!status && looks_temporary(base_name(path)) && !is_broad(parent, true)) {
+    const bool passing = is_lock(base_name(path)) || (!status && looks_temporary(base_name(path)));
+    if (const auto own = own_directory_of(path); own && (status || makes_directory || *own != path)) {
+      writes_.insert(*own);
+      if (!exists(*own)) new_directories_.insert(*own);
+    } else if (passing && writes && !is_broad(parent, true)) {
       writes_.insert(parent);
+    } else if (is_lock(base_name(path)) && writes) {
+      leave_out(denial, "a lock, in a directory too broad to propose");
     } else if ((makes_directory || is_directory(path)) && is_broad(path, writes)) {
       leave_out(denial, "a directory too broad to propose");
     } else {
@@ -146,12 +209,13 @@ class Learner {
 }  // namespace
 
 std::size_t Proposal::size() const {
-  return read.size() + read_file.size() + allow.size() + allow_file.size() + hosts.size() + open_ports.size();
+  return read.size() + read_file.size() + allow.size() + allow_file.size() + hosts.size() + open_ports.size() + credentials.size() + variables.size();
 }
 
-Proposal propose_rules(const std::vector<Denial>& denials, const Policy& policy, const HostEnv& host) {
+Proposal propose_rules(const std::vector<Denial>& denials, bool command_failed, const Policy& policy, const HostEnv& host) {
   Learner learner(policy, host);
   for (const Denial& denial : denials) learner.add(denial);
+  learner.add_withheld(command_failed);
   return learner.finish();
 }
 

@@ -17,6 +17,8 @@ struct Proposal {
   Strings allow;
   Strings allow_file;
   Strings create;
+  Strings credentials;  // services whose key was withheld
+  Strings variables;    // other withheld ones that bear the command's name
   std::set<std::string> hosts;
   std::set<std::uint16_t> open_ports;
   std::vector<Denial> left_out;  // with the reason in each verdict
@@ -25,6 +27,6 @@ struct Proposal {
 };
 
 // Never a hidden or protected path, a directory that holds one, a device or a socket. Looks at the disk.
-Proposal propose_rules(const std::vector<Denial>& denials, const Policy& policy, const HostEnv& host);
+Proposal propose_rules(const std::vector<Denial>& denials, bool command_failed, const Policy& policy, const HostEnv& host);
 
 }  // namespace cordon

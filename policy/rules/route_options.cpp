@@ -11,6 +11,15 @@ const RouteOptions& options_of(const CredentialRoute& route) {
   return route.options ? *route.options : none;
 }
 
+Strings login_stores(const std::vector<CredentialRoute>& routes) {
+  Strings stores;
+  for (const CredentialRoute& route : routes) {
+    const auto& login = options_of(route).login;
+    if (login && !login->store.empty() && std::ranges::count(stores, login->store) == 0) stores.push_back(login->store);
+  }
+  return stores;
+}
+
 void check_key_reference(const std::string& key) {
   const std::size_t end = key.find("://");
   const std::string scheme = end == std::string::npos ? "" : key.substr(0, end);

@@ -91,6 +91,9 @@ bool route_serves(const CredentialRoute& route, const HostPort& server);
 // By the route's `keyed_requests`.
 bool gets_key(const CredentialRoute& route, std::string_view method, const Url& url);
 
+// The files in which the shielded logins are kept. Their temporary copies, PATH.tmp*, are as secret.
+Strings login_stores(const std::vector<CredentialRoute>& routes);
+
 // An entry of credential_routes.
 struct LoginUse {
   std::string name;

@@ -203,6 +203,10 @@ void ShieldedLogin::capture(const TokenEndpoint& endpoint, const std::string& re
 }
 
 std::optional<std::string> ShieldedLogin::view() {
+  return worker_.submit<std::optional<std::string>>([this] { return view_now(); }).get();
+}
+
+std::optional<std::string> ShieldedLogin::view_now() {
   auto store = read_store();
   if (!store) return std::nullopt;
   for (const std::string& field : provider_->store_fields) {

@@ -50,6 +50,7 @@ class ShieldedLogin {
   Fd lock(int kind) const;
   HttpReply exchange_now(const TokenEndpoint& endpoint, HttpRequest request, TokenMessage message);
   void capture(const TokenEndpoint& endpoint, const std::string& refreshed_id, HttpReply& reply);
+  std::optional<std::string> view_now();
   void save_now(TokenMessage written);
 
   const std::shared_ptr<const LoginProvider> provider_;

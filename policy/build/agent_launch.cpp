@@ -1,0 +1,54 @@
+#include "policy/build/agent_launch.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/path.h"
+
+namespace cordon {
+namespace {
+
+// claude-code-acp, or @zed-industries/codex-acp@latest.
+bool is_adapter(std::string_view word) {
+  const std::string_view name = base_name(word);
+  return name.substr(0, name.find('@')).ends_with("-acp");
+}
+
+bool starts_acp(const Settings& settings, const Strings& argv) {
+  if (argv.empty()) return false;
+  const std::string_view command = base_name(argv[0]);
+  const auto package = std::find_if(argv.begin() + 1, argv.end(), [](const auto& word) { return !word.starts_with('-'); });
+  const bool by_runner = (command == "npx" || command == "bunx") && package != argv.end();
+  if (is_adapter(by_runner ? *package : command)) return true;
+  if (!by_runner && settings.profile == "default") return false;
+  return std::ranges::count(argv, "--acp") + std::ranges::count(argv, "--experimental-acp") > 0 ||
+         (argv.size() > 1 && argv[1] == "acp");
+}
+
+}  // namespace
+
+Strings files_above(const std::string& workspace, const Strings& names) {
+  Strings files;
+  for (std::string directory = workspace; directory != "/" && !names.empty();) {
+    directory = std::string(parent_path(directory));
+    for (const std::string& name : names) {
+      // A run in that directory could have left a link to any file. One to another of the names is harmless.
+      const std::string path = join_path(directory, name);
+      if (!exists(path)) continue;
+      const std::string real = canonical_path(path);
+      const auto is_named = [&](const std::string& other) { return real == join_path(directory, other); };
+      if (std::ranges::any_of(names, is_named) && !is_directory(real)) files.push_back(real);
+    }
+  }
+  return files;
+}
+
+bool speaks_acp(const Settings& settings, const Policy& policy) {
+  if (!policy.confined() || !(settings.acp || starts_acp(settings, policy.argv))) return false;
+  if (policy.tier == Tier::sandbox && settings.supervised) return true;
+  throw Error("acp-unfiltered", "over ACP the agent could have the editor act on the host, and only `cordon run` in the sandbox tier filters that",
+              "use `cordon run --tier sandbox`");
+}
+
+}  // namespace cordon

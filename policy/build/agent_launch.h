@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "policy/profile/settings.h"
+
+// What an agent needs that depends on where and how it is started.
+namespace cordon {
+
+// The files with one of `names` in the directories above the workspace.
+Strings files_above(const std::string& workspace, const Strings& names);
+
+// Whether the command's streams carry ACP, by `--acp` or by how agents are told to speak it.
+// Throws Error if they do, and the policy's tier cannot filter them.
+bool speaks_acp(const Settings& settings, const Policy& policy);
+
+}  // namespace cordon
