@@ -23,6 +23,7 @@ struct HttpReply {
   int status = 0;
   std::string body;
   std::string failure;  // set if there was no whole reply
+  std::string retry_after;
   std::string content_type;
 };
 

@@ -1,6 +1,7 @@
 #include "supervisor/limits.h"
 
 #include <sys/resource.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
 
@@ -29,6 +30,43 @@ std::uint64_t counter(const std::string& path, const std::string& key) {
   return 0;
 }
 
+bool is_unit(std::string_view name) {
+  return name.ends_with(".scope") || name.ends_with(".service") || name.ends_with(".slice");
+}
+
+// A version that marks gives the manager's own cgroup the mark, and each unit its invocation's id.
+bool systemd_marks(const std::string& directory) {
+  for (std::string path = directory; exists(path + "/cgroup.type"); path = parent_path(path)) {
+    for (const char* mark : {"user.delegate", "user.invocation_id", "trusted.invocation_id"}) {
+      if (::getxattr(path.c_str(), mark, nullptr, 0) > 0) return true;
+    }
+  }
+  return false;
+}
+
+// systemd marks what it delegates. All of a user's own units are writable to that user, and root can write any.
+bool is_delegated(const std::string& directory) {
+  const std::string_view name = base_name(directory);
+  if (name.starts_with("user@") && name.ends_with(".service")) return false;  // to the user's manager, not to us
+  for (const char* mark : {"user.delegate", "trusted.delegate"}) {
+    if (char value = 0; ::getxattr(directory.c_str(), mark, &value, 1) == 1 && value == '1') return true;
+  }
+  if (!is_unit(name)) return exists(directory + "/cgroup.type") || !exists("/run/systemd/system");
+  // Before systemd 251 there is no mark. The system's manager then hands a unit over by its owner, and a user's own
+  // manager leaves no trace: there, a unit that holds cordon alone is taken to have been made for it.
+  const auto above = status_of(std::string(parent_path(directory)));
+  const auto own = status_of(directory);
+  return !name.ends_with(".slice") && above && own && (above->st_uid != own->st_uid || !systemd_marks(directory));
+}
+
+bool has_limits(const std::string& directory) {
+  return std::ranges::any_of(list_directory(directory), [&](const std::string& name) {
+    if (!name.ends_with(".max") && !name.ends_with(".high") && name != "cpuset.cpus" && name != "cpuset.mems") return false;
+    const std::string value = read_control(join_path(directory, name));
+    return !value.empty() && !value.starts_with("max");
+  });
+}
+
 CgroupFacts facts_of(const std::string& directory, pid_t helper) {
   const auto is_other = [helper](const std::string& pid) {
     return pid != std::to_string(::getpid()) && (helper == 0 || pid != std::to_string(helper));
@@ -37,12 +75,12 @@ CgroupFacts facts_of(const std::string& directory, pid_t helper) {
   return {
       .directory = directory,
       .writable = ::access(directory.c_str(), W_OK) == 0 && ::access((directory + "/cgroup.procs").c_str(), W_OK) == 0,
+      .delegated = is_delegated(directory),
       .has_others = !is_root && std::ranges::any_of(split(read_control(directory + "/cgroup.procs"), '\n'), is_other),
       .is_root = is_root,
+      .has_limits = has_limits(directory),
       .available = split(read_control(directory + "/cgroup.controllers"), ' '),
-      .enabled = split(read_control(directory + "/cgroup.subtree_control"), ' '),
-      .memory_max = parse_unsigned(read_control(directory + "/memory.max")),
-      .pids_max = parse_unsigned(read_control(directory + "/pids.max"))};
+      .enabled = split(read_control(directory + "/cgroup.subtree_control"), ' ')};
 }
 
 Strings missing_controllers(const Limits& limits, const Strings& present) {
@@ -51,10 +89,6 @@ Strings missing_controllers(const Limits& limits, const Strings& present) {
   if (limits.processes) missing.emplace_back("pids");
   std::erase_if(missing, [&](const std::string& name) { return std::ranges::count(present, name) > 0; });
   return missing;
-}
-
-void tighten(std::optional<std::uint64_t>& limit, std::optional<std::uint64_t> other) {
-  if (other) limit = std::min(limit.value_or(*other), *other);
 }
 
 // RLIMIT_NPROC counts every thread of the user's, in the run or not.
@@ -93,17 +127,16 @@ Strings cgroup_directories(std::string_view cgroup_file, std::string_view mounti
   return {};
 }
 
-std::optional<CgroupPlan> plan_cgroup(const std::vector<CgroupFacts>& ancestry, Limits limits) {
+std::optional<CgroupPlan> plan_cgroup(const std::vector<CgroupFacts>& ancestry, const Limits& limits) {
   for (const CgroupFacts& cgroup : ancestry) {
+    if (!cgroup.writable || !cgroup.delegated) break;
     const bool is_own = &cgroup == &ancestry.front();
     const Strings enable = missing_controllers(limits, cgroup.enabled);
     // Only cordon's own cgroup is rearranged. Those above it are used as their manager has set them up.
     const bool can_enable = is_own && !cgroup.has_others && missing_controllers(limits, cgroup.available).empty();
     const bool holds_us = is_own && !cgroup.is_root;
-    if (cgroup.writable && (can_enable || (enable.empty() && !holds_us)))
-      return CgroupPlan{cgroup.directory, holds_us, enable, limits};
-    tighten(limits.memory_bytes, cgroup.memory_max);
-    tighten(limits.processes, cgroup.pids_max);
+    if (can_enable || (enable.empty() && !holds_us)) return CgroupPlan{cgroup.directory, holds_us, enable};
+    if (cgroup.has_limits || is_unit(base_name(cgroup.directory))) break;
   }
   return std::nullopt;
 }
@@ -152,8 +185,8 @@ bool ResourceLimiter::make_cgroup(const CgroupPlan& plan, const std::string& run
   const auto set = [&](const char* file, std::uint64_t value) {
     return write_control(join_path(cgroup_, file), std::to_string(value));
   };
-  if (plan.limits.processes && !set("pids.max", *plan.limits.processes)) return false;
-  if (plan.limits.memory_bytes && !set("memory.max", *plan.limits.memory_bytes)) return false;
+  if (limits_.processes && !set("pids.max", *limits_.processes)) return false;
+  if (limits_.memory_bytes && !set("memory.max", *limits_.memory_bytes)) return false;
   // Swap would be a way round the limit, and a run with one process missing is of no use.
   if (limits_.memory_bytes && ((!set("memory.swap.max", 0) && errno != ENOENT) || !set("memory.oom.group", 1)))
     return false;

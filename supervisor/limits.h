@@ -34,23 +34,23 @@ Strings cgroup_directories(std::string_view cgroup_file, std::string_view mounti
 struct CgroupFacts {
   std::string directory;
   bool writable = false;
+  bool delegated = false;  // its manager has given it away, or there is no manager
   bool has_others = false;  // holds processes besides cordon's own, and is not the root
   bool is_root = false;
+  bool has_limits = false;
   Strings available;  // cgroup.controllers
   Strings enabled;    // cgroup.subtree_control
-  std::optional<std::uint64_t> memory_max;
-  std::optional<std::uint64_t> pids_max;
 };
 
 struct CgroupPlan {
   std::string parent;
   bool move_aside = false;  // cordon must first leave `parent` for a leaf, as the kernel demands
   Strings enable;
-  Limits limits;  // no looser than those of the cgroups that the run leaves
 };
 
-// `ancestry` is in the order of cgroup_directories. Empty if nothing is delegated.
-std::optional<CgroupPlan> plan_cgroup(const std::vector<CgroupFacts>& ancestry, Limits limits);
+// `ancestry` is in the order of cgroup_directories. The run stays beneath every cgroup that a manager controls, or that
+// has limits of its own. Empty if nothing is delegated.
+std::optional<CgroupPlan> plan_cgroup(const std::vector<CgroupFacts>& ancestry, const Limits& limits);
 
 // Holds the processes of one run to --memory and --max-processes.
 class ResourceLimiter {

@@ -12,6 +12,9 @@
 #include "supervisor/sessions/detach.h"
 #include "tiers/resolved_policy.h"
 #include "tiers/worktree_policy.h"
+#include "supervisor/export/record_rules.h"
+#include "supervisor/export/sender.h"
+#include "tiers/under_ceiling.h"
 
 namespace cordon {
 namespace {
@@ -61,6 +64,7 @@ RunOutcome run_in_container(const PreparedRun& run, RunObserver& observer) {
   const std::unique_ptr<Recorder> recorder = start_record(
       run, container_run_json(run).dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace),
       [&observer](const std::string& cause) { observer.on_warning("the record is incomplete: " + cause); });
+  start_sender(run.host, run.id);
   observer.on_start(run);
   Environment environment = run.runtime.value().environment;
   for (const auto& [name, value] : plan.set) environment[name] = value;
@@ -128,11 +132,14 @@ int run_here(Settings settings, const HostEnv& host, const RunOptions& options, 
 }  // namespace
 
 int run(Settings settings, const HostEnv& host, const RunOptions& options, RunObserver& observer) {
-  apply_options(options, host, settings);
+  settings = under_ceiling(std::move(settings), host);
+  RunOptions settled = options;
+  settled.audit_key_file = settle_record({options.audit, options.audit_key_file}, host, settings);
+  apply_options(settled, host, settings);
   const auto here = [&](const OnLaunch& on_launch) {
-    return run_here(std::move(settings), host, options, observer, on_launch);
+    return run_here(std::move(settings), host, settled, observer, on_launch);
   };
-  if (!options.detached || options.dry_run) return here({});
+  if (!settled.detached || settled.dry_run) return here({});
   return run_detached(here, [&](const std::string& id) { observer.on_detached(id); });
 }
 

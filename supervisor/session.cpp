@@ -11,6 +11,9 @@
 #include "proxy/proxy.h"
 #include "supervisor/main_loop.h"
 #include "supervisor/request.h"
+#include "audit/export/outbox.h"
+#include "policy/build/rights.h"
+#include "supervisor/export/sender.h"
 
 namespace cordon {
 namespace {
@@ -38,6 +41,7 @@ class Supervisor {
   void start(RunObserver& observer) {
     const RunOptions& options = run_.options;
     const Strings warnings = start_limits();
+    start_sender(run_.host, run_.id);  // after the limits, which need a cgroup that holds nothing else
     SessionControl& control = control_.emplace(
         policy_, run_.host,
         ControlOptions{options.name.value_or(""), options.detached, run_.project, options.prompt_words}, run_.id,
@@ -183,7 +187,7 @@ RunOutcome run_session(const PreparedRun& run, RunObserver& observer, const OnLa
 std::unique_ptr<Recorder> start_record(const PreparedRun& run, std::string policy_json,
                                        std::function<void(const std::string& cause)> on_failure) {
   if (!run.options.audit) return nullptr;
-  return Recorder::start({.id = run.id,
+  auto recorder = Recorder::start({.id = run.id,
                           .state_dir = run.host.state_dir(),
                           .signing_key_file = run.options.audit_key_file,
                           .session_label = run.options.label ? run.options.label : run.options.name,
@@ -193,6 +197,8 @@ std::unique_ptr<Recorder> start_record(const PreparedRun& run, std::string polic
                           .workspace = run.policy.workspace,
                           .policy_json = std::move(policy_json),
                           .on_failure = std::move(on_failure)});
+  if (run.policy.rights && run.policy.rights->exported) Outbox(run.host.state_dir()).add(run.id);
+  return recorder;
 }
 
 }  // namespace cordon

@@ -11,6 +11,9 @@
 #include "policy/build/network_report.h"
 #include "proxy/proxy.h"
 #include "supervisor/limits.h"
+#include "audit/export/outbox.h"
+#include "policy/build/rights.h"
+#include "supervisor/export/sender.h"
 
 namespace cordon {
 namespace {
@@ -41,19 +44,23 @@ class PublicDirectory {
 };
 
 std::unique_ptr<Recorder> start_record(const HostEnv& host, const NetworkPolicy& policy,
-                                       const std::function<void(const Error&)>& on_error) {
-  const auto stop = [on_error](const std::string& cause) {
+                                       const StandaloneProxy& proxy) {
+  const auto stop = [on_error = proxy.on_error](const std::string& cause) {
     on_error({"audit-failed", cause, "free some disk space, or pass --no-audit"});
     ::kill(::getpid(), kRecordFailed);
   };
-  return Recorder::start({.id = new_run_id(),
+  const std::string id = new_run_id();
+  auto recorder = Recorder::start({.id = id,
                           .state_dir = host.state_dir(),
-                          .argv = {"cordon", "proxy"},
+                          .signing_key_file = proxy.key_file, .argv = {"cordon", "proxy"},
                           .executable = canonical_path("/proc/self/exe"),
                           .cwd = host.cwd,
                           .workspace = host.cwd,
-                          .policy_json = nlohmann::ordered_json{{"network", network_json(policy)}}.dump(),
+                          .policy_json = nlohmann::ordered_json{{"network", network_json(policy)}, {"rights", rights_json(*proxy.rights)}}.dump(),
                           .on_failure = stop});
+  if (proxy.rights->exported) Outbox(host.state_dir()).add(id);
+  start_sender(host, id);
+  return recorder;
 }
 
 bool is_ours_or_missing(const std::string& env_file) {
@@ -79,7 +86,7 @@ int StandaloneProxy::serve(const NetworkPolicy& policy, const HostEnv& host) con
   const sigset_t signals = block_ending_signals();
   raise_descriptor_limit();
   const PublicDirectory public_directory(ca_dir, host);
-  const auto recorder = audit ? start_record(host, policy, on_error) : nullptr;
+  const auto recorder = audit ? start_record(host, policy, *this) : nullptr;
   ProxyOptions options{.host = host, .port = policy.proxy_port, .standalone = true};
   options.listen = listen;
   options.advertised = advertised;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -10,6 +11,8 @@
 
 namespace cordon {
 
+struct RunRights;
+
 // The proxy with no sandbox, for a container or a VM.
 struct StandaloneProxy {
   IpAddress listen;
@@ -17,6 +20,8 @@ struct StandaloneProxy {
   std::optional<std::string> ca_dir;
   std::optional<std::string> env_file;  // holds the clients' variables for as long as it serves
   bool audit = true;
+  std::optional<std::string> key_file;
+  std::shared_ptr<const RunRights> rights;
   std::function<void(const NetworkPolicy&, const Environment& variables, const HostPort& address)> on_start;
   std::function<void(const std::string& client, const Denial&)> on_denial;  // may be empty
   std::function<void(const std::string&)> on_warning;

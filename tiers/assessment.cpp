@@ -10,6 +10,7 @@
 #include "policy/build/network_report.h"
 #include "policy/build/policy_json.h"
 #include "tiers/worktree_policy.h"
+#include "tiers/under_ceiling.h"
 
 namespace cordon {
 namespace {
@@ -123,6 +124,7 @@ Json assessment_json(const Policy& policy, const Assessment& assessment) {
                       {"writable", writable}});
     if (writable) result["writable_roots"].push_back(mount.source);
   }
+  result["rights"] = rights_json(container_rights(policy, plan));
   result["watch"] = watch_name(Watch::none);
   result["network"] = network_json({.mode = plan.network == "none" ? NetworkMode::off : NetworkMode::open});
   result["container"] = {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include <fmt/format.h>
 
@@ -14,6 +15,8 @@ namespace {
 // Setting one of these for the container would set it for the runtime's client too.
 constexpr std::array kRuntimeVariables{"PATH",       "HOME",        "TMPDIR",   "LD_*",       "XDG_*",    "DOCKER_*",
                                        "CONTAINER*", "_CONTAINER*", "PODMAN_*", "REGISTRY_*", "STORAGE_*"};
+
+constexpr std::array kDockerProxyVariables{"http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy"};
 
 // Letters and digits, and after the first also `others`.
 bool is_word(std::string_view text, std::string_view others) {
@@ -176,22 +179,31 @@ Strings container_argv(const Policy& run, const ContainerPlan& plan, const Conta
   const bool podman = runtime.name == "podman";
   Strings argv{runtime.path, "run", "--rm", "--interactive"};
   const auto add = [&](const Strings& words) { argv.insert(argv.end(), words.begin(), words.end()); };
-  if (launch.terminal) add({"--tty"});
+  // Detaching would end the record while the container lives. docker has no way to say "never", so it gets keys that
+  // nobody types; the first is held back until the next shows that it starts no such sequence.
+  if (launch.terminal) add({"--tty", podman ? "--detach-keys=" : "--detach-keys=ctrl-^,ctrl-],ctrl-^,ctrl-_,ctrl-^,ctrl-@,ctrl-],ctrl-_"});
   if (runtime.has_init) add({"--init"});
   if (!launch.name.empty()) add({"--name", launch.name});
   add({"--network", plan.network, "--cap-drop", "ALL", "--security-opt", "no-new-privileges", "--read-only"});
   add({"--tmpfs", "/tmp:rw,exec,nosuid,nodev,mode=1777", "--log-driver", "none"});
-  // podman would pass the proxy variables on unasked.
+  // Each would pass proxies on unasked, with their passwords: podman from the environment, docker from its config.json.
   if (podman) add({"--http-proxy=false"});
+  for (const char* name : podman ? std::span<const char* const>() : std::span(kDockerProxyVariables)) {
+    for (const std::string& spelling : {std::string(name), to_upper(name)}) {
+      if (std::ranges::count(plan.forwarded, spelling) == 0) add({"--env=" + spelling + "="});
+    }
+  }
   if (runtime.can_keep_id) add({"--userns", "keep-id"});
   add({"--user", plan.user.value_or(
                      runtime.rootless && !runtime.can_keep_id ? "0:0" : fmt::format("{}:{}", launch.uid, launch.gid))});
-  if (plan.memory) add({"--memory", *plan.memory});
+  // The second is memory and swap together, and would otherwise be twice the first.
+  if (plan.memory) add({"--memory", *plan.memory, "--memory-swap", *plan.memory});
   if (plan.cpus) add({"--cpus", *plan.cpus});
   for (const Mount& mount : plan.mounts.mounts) add({"--mount", mount_option(mount, podman)});
   add({"--workdir", run.cwd, "--env=HOME=/tmp"});
   for (const std::string& name : plan.forwarded) add({"-e", name});
-  add({plan.image});
+  // Or the image's own entry point would run, in place of the command that the record names.
+  add({"--entrypoint=", plan.image});
   add(run.argv);
   return argv;
 }

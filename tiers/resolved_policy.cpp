@@ -11,14 +11,19 @@
 #include "policy/build/tools.h"
 #include "tiers/container_why.h"
 #include "tiers/worktree_policy.h"
+#include "tiers/under_ceiling.h"
 
 namespace cordon {
 
 ResolvedPolicy::ResolvedPolicy(Settings settings, const HostEnv& host, Strings argv)
-    : settings_(std::move(settings)),
+    : settings_(under_ceiling(std::move(settings), host)),
       host_(host),
       argv_(std::move(argv)),
-      project_(build_policy(settings_, host, argv_)) {}
+      project_(build_policy(settings_, host, argv_)) {
+  RunRights frame = rights_frame(settings_, host, project_.workspace);
+  frame.worktrees = worktrees_dir(host);
+  hold_to_ceiling(project_, settings_, std::move(frame));
+}
 
 ResolvedPolicy ResolvedPolicy::without_supervisor(Settings settings, const HostEnv& host, Strings argv) {
   const auto refuse_if = [](bool asked, const std::string& feature) {
@@ -48,11 +53,19 @@ ResolvedPolicy ResolvedPolicy::without_supervisor(Settings settings, const HostE
     throw Error("needs-supervisor", "a list of hosts cannot work without a supervisor",
                 "add --allow-net or --block-net, or use `cordon run`");
   }
+  const Origin wrap = Origin::own("cordon wrap");
+  const Ceiling* ceiling = resolved.policy().ceiling.get();
+  require_within_ceiling(ceiling, {Right::Kind::unrecorded, "", wrap});
+  for (const Guarantee lost : {Guarantee::metadata, Guarantee::sockets, Guarantee::processes, Guarantee::handover})
+    require_within_ceiling(ceiling, {Right::Kind::waiver, std::string(guarantee_name(lost)), wrap});
   return resolved;
 }
 
 Assessment ResolvedPolicy::assess() const {
-  return assess_policy(settings_, policy(), project_, host_);
+  Assessment assessment = assess_policy(settings_, policy(), project_, host_);
+  if (assessment.container)
+    require_within_ceiling(policy().ceiling.get(), container_rights(policy(), *assessment.container).sandboxes);
+  return assessment;
 }
 
 Answer ResolvedPolicy::answer(const Question& question) const {
@@ -62,16 +75,22 @@ Answer ResolvedPolicy::answer(const Question& question) const {
 
 void ResolvedPolicy::move_to(const Worktree& worktree) {
   moved_ = move_to_worktree(settings_, project_, worktree, host_, argv_);
+  hold_to_ceiling(*moved_, settings_, *project_.rights);
 }
 
 void ResolvedPolicy::add_tools() {
   cordon::add_tools(moved_ ? *moved_ : project_, settings_, host_);
+  if (policy().tools) hold_to_ceiling(moved_ ? *moved_ : project_, settings_, *project_.rights);
 }
 
-NetworkPolicy resolve_proxy_policy(const Settings& settings, const HostEnv& host) {
+ProxyPolicy resolve_proxy_policy(Settings& settings, const HostEnv& host) {
+  settings = under_ceiling(std::move(settings), host);
   NetworkPolicy policy = resolve_network(settings.network, host, false);
   resolve_parent_proxies(host, policy);
-  if (policy.mode != NetworkMode::off || !policy.open_ports.empty()) return policy;
+  RunRights rights = rights_frame(settings, host, host.cwd);
+  rights.sandboxes = {hold_to_ceiling(policy, settings, settings.notices)};
+  if (policy.mode != NetworkMode::off || !policy.open_ports.empty())
+    return {std::move(policy), std::make_shared<const RunRights>(std::move(rights))};
   throw Error("nothing-allowed", "this proxy would refuse every request",
               "name what it may reach with --allow-domain, --network-profile or --credential");
 }

@@ -39,8 +39,13 @@ class ResolvedPolicy {
   std::optional<Policy> moved_;
 };
 
-// For `cordon proxy`, which confines nothing. Throws Error.
-NetworkPolicy resolve_proxy_policy(const Settings& settings, const HostEnv& host);
+struct ProxyPolicy {
+  NetworkPolicy network;
+  std::shared_ptr<const RunRights> rights;
+};
+
+// For `cordon proxy`, which confines nothing. Leaves the settings under the ceiling. Throws Error.
+ProxyPolicy resolve_proxy_policy(Settings& settings, const HostEnv& host);
 
 // Throws Error for what would be refused in any workspace. Returns the notices.
 Strings check_settings(Settings settings, const HostEnv& host);

@@ -10,6 +10,7 @@
 #include "base/host_env.h"
 #include "cli/flags/run_choice.h"
 #include "cli/output/output.h"
+#include "cli/commands/audit_export.h"
 
 namespace cordon {
 namespace {
@@ -100,6 +101,7 @@ void define(Command& audit) {
   audit.examples = {"cordon audit show --last", "cordon audit verify --all --public-key-file cordon.pub"};
   define_audit_reading(audit);
   define_audit_proving(audit);
+  define_audit_sync(audit);
 
   auto& options = audit.make_state<Options>();
   const auto add = [&](const char* name, const char* summary, int (*action)(const Options&)) -> Command& {

@@ -1,5 +1,6 @@
 // `cordon audit verify`, `checkpoint`, `prove` and `export`.
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include <fmt/format.h>
@@ -14,6 +15,8 @@
 #include "cli/flags/output_choice.h"
 #include "cli/flags/run_choice.h"
 #include "cli/output/output.h"
+#include "audit/export/received.h"
+#include "cli/commands/audit_export.h"
 
 namespace cordon {
 namespace {
@@ -27,6 +30,9 @@ struct Options {
   std::optional<std::string> checkpoint;
   std::optional<std::string> bundle;
   std::optional<std::string> proof;
+  std::optional<std::string> otlp;
+  std::optional<std::string> require;
+  std::optional<std::string> format;
   std::optional<std::string> event;
   OutputChoice output;
   bool accept_sealed = false;
@@ -124,7 +130,7 @@ void print_advice(const Verification& result, const Options& options) {
   };
   if (result.passes(true)) {
     print_line("Nothing has changed since the sealing; --accept-sealed lets that pass.");
-  } else if (!options.bundle && any(Finding::interrupted)) {
+  } else if (!options.bundle && !options.otlp && any(Finding::interrupted)) {
     print_line("The next run, or `cordon audit repair`, seals what was interrupted.");
   }
 }
@@ -161,25 +167,33 @@ Fd open_bundle(const std::string& path) {
 
 int verify(const Options& options) {
   const std::array subjects{options.run.id || options.run.last, options.all, options.bundle.has_value(),
-                            options.proof.has_value()};
-  const bool travels = options.bundle || options.proof;
+                            options.proof.has_value(), options.otlp.has_value()};
+  const bool travels = options.bundle || options.proof || options.otlp;
   const auto named = std::ranges::count(subjects, true);
   if (named > 1 || (named == 0 && !options.checkpoint) || (travels && options.checkpoint)) {
-    throw Error("usage", "it is not clear what to verify", "give one of ID, --last, --all, --bundle and --proof");
+    throw Error("usage", "it is not clear what to verify", "give one of ID, --last, --all, --bundle, --otlp and --proof");
   }
   const AuditStore store(travels ? "" : HostEnv::capture().state_dir());
   KeyRing keys(travels ? "" : store.keys());
   for (const std::string& path : options.public_key_files) keys.pin(PublicKey::load(path));
 
+  if (options.require && options.proof) throw Error("usage", "one event cannot show what a run could do", "give --require a bundle");
+  Requirement requirement(options.require);
+  const auto judge = std::bind_front(&Requirement::judge, &requirement);
+  const Fd bundle = options.bundle ? open_bundle(*options.bundle) : Fd();
   const ProvenEvent proven =
       options.proof ? verify_proof(read_file(*options.proof, 2 * kLongestLine), keys) : ProvenEvent{};
   const Verification result = options.proof    ? Verification{.runs = {proven.run}}
-                              : options.bundle ? verify_bundle(open_bundle(*options.bundle).get(), keys)
+                              : options.bundle ? verify_bundle(bundle.get(), keys) : options.otlp ? verify_received(read_file(*options.otlp, kLargestReceived), keys, judge)
                                                : verify_stored(options, store, keys);
-  const bool passes = result.passes(options.accept_sealed);
+  for (const RunCheck& run : options.require && !options.otlp ? result.runs : std::vector<RunCheck>{})
+    judge(run, bundle ? bundle.get() : open_path(store.events(run.id), O_RDONLY | O_NONBLOCK).get());
+  const bool verified = result.passes(options.accept_sealed);
+  const bool passes = verified && requirement.is_met();
   if (options.json) {
     Json json = verification_json(result, passes, keys.has_pins());
     if (options.proof) json["event"] = parse_object(proven.line);
+    if (options.require) json["required"] = requirement.json();
     print_json(json);
   } else if (!proven.line.empty()) {
     const EventView event = view_event(proven.line);
@@ -188,7 +202,8 @@ int verify(const Options& options) {
     print_signers(result, keys.has_pins());
   } else {
     print_verification(result, keys.has_pins());
-    if (!passes) print_advice(result, options);
+    if (!verified) print_advice(result, options);
+    requirement.print();
   }
   return passes ? 0 : 1;
 }
@@ -228,6 +243,11 @@ int prove(const Options& options) {
 int export_run(const Options& options) {
   const AuditStore store(HostEnv::capture().state_dir());
   const std::string id = find_run(store, options.run.wanted(true));
+  if (options.format == "otlp") {
+    options.output.write(id, ".otlp.jsonl", [&](const OutputChoice::Writer& write) { export_otlp(store, id, write); });
+    return 0;
+  }
+  if (options.format.value_or("bundle") != "bundle") throw Error("usage", "unknown format " + *options.format, "use bundle or otlp");
   if (store.is_running(id)) throw Error("run-is-live", "run " + id + " has not ended", "export it when it has", 1);
   options.output.write(id, ".bundle", [&](const OutputChoice::Writer& write) { export_bundle(store, id, write); });
   return 0;
@@ -249,6 +269,8 @@ void define_audit_proving(Command& audit) {
   verifying.option("--checkpoint", "FILE", options.checkpoint, "Prove that the ledger extends this earlier checkpoint");
   verifying.option("--bundle", "FILE", options.bundle, "Check the output of `audit export`");
   verifying.option("--proof", "FILE", options.proof, "Check the output of `audit prove`");
+  verifying.option("--otlp", "FILE", options.otlp, "Check every run in what a collector received, as OTLP JSON");
+  verifying.option("--require", "FILE", options.require, "Fail unless each run kept within this managed policy");
   verifying.flag("--accept-sealed", options.accept_sealed, "Pass what was interrupted or damaged, once it is sealed");
   verifying.flag("--json", options.json, "Print JSON");
   verifying.examples = {"cordon audit verify --last",
@@ -264,6 +286,7 @@ void define_audit_proving(Command& audit) {
 
   Command& exporting = add("export", "Write a run as one file that verifies on another machine", export_run);
   options.run.define(exporting);
+  exporting.option("--format", "NAME", options.format, "bundle (the default), or otlp for OpenTelemetry's JSON");
   options.output.define(exporting, ".bundle");
 }
 

@@ -4,6 +4,9 @@
 #include "cli/flags/policy_flags.h"
 #include "cli/output/output.h"
 #include "tiers/resolved_policy.h"
+#include "base/file.h"
+#include "policy/build/managed.h"
+#include "policy/profile/document.h"
 
 namespace cordon {
 namespace {
@@ -13,6 +16,7 @@ using Json = nlohmann::ordered_json;
 struct Options {
   PolicyFlags policy;
   std::optional<std::string> session_id;
+  std::optional<std::string> file;
   Strings argv;
   bool json = false;
 };
@@ -53,6 +57,28 @@ int modes(const Options& options) {
   return 0;
 }
 
+int managed(const Options& options) {
+  const HostEnv host = HostEnv::capture();
+  const auto ceiling = !options.file ? load_ceiling(host, host.cwd)
+      : std::make_shared<const Ceiling>(read_ceiling(*options.file, read_file(*options.file, kMaxDocumentBytes), account_of(host, host.cwd), true));
+  Json files = Json::array();
+  std::vector<Strings> rows;
+  for (const ManagedFile& file : ceiling ? ceiling->files : std::vector<ManagedFile>{}) {
+    const Json document = Json::parse(file.rules_json);
+    files.push_back({{"path", file.path}, {"sha256", file.sha256}, {"policy", document}});
+    rows.push_back({"file", printable(file.path)});
+    rows.push_back({"  sha256", file.sha256});
+    for (const auto& section : document.items()) {
+      if (!section.value().is_object()) rows.push_back({"  " + section.key(), printable(section.value().dump())});
+      if (!section.value().is_object()) continue;
+      for (const auto& key : section.value().items())
+        rows.push_back({"  " + section.key() + "." + key.key(), printable(key.value().dump())});
+    }
+  }
+  options.json ? print_json(files) : rows.empty() ? print_line("this machine has no managed policy") : print_table(rows);
+  return 0;
+}
+
 void define(Command& command) {
   command.examples = {"cordon policy resolve --json", "cordon policy resolve -- claude", "cordon policy modes"};
   Options& options = command.make_state<Options>();
@@ -62,12 +88,16 @@ void define(Command& command) {
   resolving.flag("--json", options.json, "Print JSON, with every rule");
   resolving.command_line = &options.argv;
   resolving.action = [&options] { return resolve(options); };
+  Command& showing = command.subcommand("managed", "Show the administrator's limits, or check a file of them");
+  showing.positional("FILE", options.file, "A managed policy that is not installed yet");
+  showing.flag("--json", options.json, "Print JSON");
+  showing.action = [&options] { return managed(options); };
   Command& listing = command.subcommand("modes", "List the modes, most confining first");
   listing.flag("--json", options.json, "Print JSON");
   listing.action = [&options] { return modes(options); };
 }
 
-const Subcommand kPolicy{"policy", "Resolve the policy, or list the modes", define, HelpGroup::policy};
+const Subcommand kPolicy{"policy", "Resolve the policy, or show the modes and the managed limits", define, HelpGroup::policy};
 
 }  // namespace
 }  // namespace cordon

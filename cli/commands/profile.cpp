@@ -15,6 +15,8 @@
 #include "policy/rules/guarantees.h"
 #include "policy/rules/tiers.h"
 #include "tiers/resolved_policy.h"
+#include "policy/profile/effects.h"
+#include "policy/profile/otlp_settings.h"
 
 namespace cordon {
 namespace {
@@ -28,6 +30,7 @@ struct Options {
   Strings names;
   bool json = false;
   bool config = false;
+  bool managed = false;
   bool force = false;
 };
 
@@ -109,6 +112,8 @@ Strings check_profile(const HostEnv& host, const std::string& name) {
   const ResolvedProfile profile = resolve_profile(host, {.profile = name, .with_config = true});
   Strings notices = profile.notices;
   for (const std::string& notice : check_settings(settings_from(profile.rules), host)) notices.push_back(notice);
+  for (const std::string& notice : idle_rules(profile.rules, host)) notices.push_back(notice);
+  if (const Node& otlp = profile.rules["audit"]["otlp"]) read_otlp_settings(otlp, host.home);
   return notices;
 }
 
@@ -192,7 +197,7 @@ int groups(const Options& options) {
 }
 
 int schema(const Options& options) {
-  print_json(options.config ? json_schema(config_shape(), "cordon config.json")
+  print_json(options.managed ? json_schema(managed_shape(), "cordon managed policy") : options.config ? json_schema(config_shape(), "cordon config.json")
                             : json_schema(profile_shape(), "cordon profile"));
   return 0;
 }
@@ -255,8 +260,9 @@ void define(Command& command) {
   differences.positional("NEW", options.other, profile_help, true);
   verb("groups", "List the built-in groups, or print the rules of one", groups)
       .positional("GROUP", options.name, "A group's name");
-  verb("schema", "Print the JSON Schema of profiles", schema)
-      .flag("--config", options.config, "The schema of config.json instead");
+  Command& schemas = verb("schema", "Print the JSON Schema of profiles", schema);
+  schemas.flag("--config", options.config, "The schema of config.json instead");
+  schemas.flag("--managed", options.managed, "The schema of the managed policy instead");
   Command& start = verb("init", "Write a new profile to fill in", init);
   start.positional("NAME", options.name, "The new profile's name", true);
   start.repeated("--extends", "PROFILE", options.names, "A profile to build on");

@@ -9,13 +9,15 @@
 #include "policy/profile/profile.h"
 #include "supervisor/standalone_proxy.h"
 #include "tiers/resolved_policy.h"
+#include "cli/flags/profile_choice.h"
+#include "supervisor/export/record_rules.h"
 
 namespace cordon {
 namespace {
 
 struct ProxyFlags {
   NetworkFlags network;
-  std::optional<std::string> profile;
+  ProfileChoice profiles;
   std::optional<std::string> listen;
   std::optional<std::string> advertise;
   std::optional<std::string> ca_dir;
@@ -62,7 +64,7 @@ void print_start(const ProxyFlags& flags, const NetworkPolicy& policy, const Env
 
 int run_proxy(const ProxyFlags& flags) {
   const HostEnv host = HostEnv::capture();
-  Settings settings = load_settings(host, flags.profile, "");
+  Settings settings = flags.profiles.load(host, "", std::nullopt);
   apply_network_flags(flags.network, settings);
   StandaloneProxy proxy{.ca_dir = flags.ca_dir,
                         .env_file = flags.env_file,
@@ -72,12 +74,16 @@ int run_proxy(const ProxyFlags& flags) {
                         .on_error = print_error};
   set_addresses(flags, proxy);
   if (!flags.silent) proxy.on_denial = print_denial;
-  return proxy.serve(resolve_proxy_policy(settings, host), host);
+  const ProxyPolicy policy = resolve_proxy_policy(settings, host);
+  proxy.key_file = settle_record({.kept = proxy.audit}, host, settings);
+  proxy.rights = policy.rights;
+  for (const std::string& notice : flags.silent ? Strings{} : settings.notices) print_stderr("cordon: " + printable(notice) + "\n");
+  return proxy.serve(policy.network, host);
 }
 
 void define(Command& command) {
   auto& flags = command.make_state<ProxyFlags>();
-  command.option("-p,--profile", "NAME", flags.profile, "Take the network settings of this profile");
+  command.repeated("-p,--profile", "NAME", flags.profiles.named, "Take the network settings of this profile");
   add_proxy_flags(command, flags.network);
   command.option("--listen", "ADDRESS", flags.listen, "Listen on this address (default: 127.0.0.1)");
   command.option("--advertise", "HOST", flags.advertise, "The name by which clients reach this machine");

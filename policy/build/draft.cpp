@@ -18,9 +18,10 @@ Draft start_draft(const Settings& settings, const HostEnv& host, const std::stri
                   const std::optional<std::string>& output, bool force) {
   const std::string command(base_name(program));
   const std::string name = is_profile_name(command) ? command : "command";
-  const std::string base = is_profile_path(settings.profile)
-                               ? canonical_path(resolve_profile(host, {settings.profile}).location.path)
-                               : settings.profile;
+  Strings bases;
+  for (const std::string& each : settings.profiles)
+    bases.push_back(is_profile_path(each) ? canonical_path(resolve_profile(host, {each}).location.path) : each);
+  const std::string base = bases.back();
   const std::string named = output ? join_path(host.cwd, *output) : host.config_dir() + "/drafts/" + name + ".json";
   const std::string path = join_path(canonical_path(parent_path(named)), base_name(named));
   if (canonical_path(path) == base)
@@ -31,7 +32,7 @@ Draft start_draft(const Settings& settings, const HostEnv& host, const std::stri
   }
   return {
       path,
-      {{"extends", base}, {"meta", {{"name", name}, {"description", "What " + name + " was refused in a trial run"}}}}};
+      {{"extends", bases.size() == 1 ? nlohmann::ordered_json(base) : nlohmann::ordered_json(bases)}, {"meta", {{"name", name}, {"description", "What " + name + " was refused in a trial run"}}}}};
 }
 
 Settings learning_settings(Settings settings, const std::string& draft) {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "policy/build/network_report.h"
+#include "policy/build/rights.h"
 
 namespace cordon {
 namespace {
@@ -90,6 +91,7 @@ Json policy_json(const Policy& policy, const HostAbilities& host, const Guarante
   for (const auto& entry : policy.commands.tools) tools.push_back(text(entry.first));
   result["capability_elevation"] = policy.approvals.capability_elevation;
   result["rollback"] = policy.rollback.enabled;
+  if (policy.rights) result["rights"] = rights_json(*policy.rights);
   return result;
 }
 

@@ -54,5 +54,6 @@ struct Key {
 
 const Shape& profile_shape();
 const Shape& config_shape();
+const Shape& managed_shape();
 
 }  // namespace cordon

@@ -6,6 +6,10 @@
 #include "base/path.h"
 #include "policy/profile/store.h"
 #include "policy/profile/to_settings.h"
+#include <memory>
+#include <set>
+#include "policy/profile/otlp_settings.h"
+#include "policy/profile/project.h"
 
 namespace cordon {
 namespace {
@@ -34,6 +38,32 @@ void protect_policy_files(const Strings& files, FilesystemSettings& filesystem) 
   }
 }
 
+void add_project(const std::optional<ProjectPolicy>& project, const HostEnv& host, const std::string& workspace,
+                 const Strings& loaded, Settings& settings) {
+  std::set<std::string> files{join_path(workspace, kProjectFile), join_path(project_top(host, workspace), kProjectFile)};
+  if (project) {
+    settings.project = std::make_shared<const ProjectPolicy>(*project);
+    const auto changed = project->changed_file();
+    settings.notices.push_back(
+        changed ? host.display(*changed) + " has changed; the version that you trusted is in force until `cordon trust`"
+                : "the project's policy, " + host.display(project->file()) + ", is in force");
+    files.insert(project->file());
+  }
+  for (const std::string& file : files) {
+    settings.filesystem.protect.push_back({literal_pattern(file), Origin::own("the project's policy"), true});
+    const auto is_it = [&](const std::string& other) { return canonical_path(other) == canonical_path(file); };
+    if (exists(file) && (!project || file != project->file()) && std::ranges::none_of(loaded, is_it))
+      settings.notices.push_back(host.display(file) + " is not trusted, and does nothing; `cordon trust` shows what it asks for");
+  }
+}
+
+void add_exporter(const Node& node, const HostEnv& host, Settings& settings) {
+  if (!node) return;
+  settings.otlp = std::make_shared<const OtlpSettings>(read_otlp_settings(node, host.home));
+  if (const auto& file = settings.otlp->headers_file)
+    settings.filesystem.hide.push_back({*file, Origin::own("the collector's headers"), false, true});
+}
+
 bool is_name_character(char c) {
   return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
 }
@@ -53,15 +83,26 @@ std::string variable_value(std::string_view name, const HostEnv& host, const std
 }  // namespace
 
 Settings load_settings(const HostEnv& host, const std::optional<std::string>& profile, const std::string& command_name,
-                       const std::optional<std::string>& workdir) {
+                       const std::optional<std::string>& workdir, const Strings& earlier) {
   const std::string command(base_name(command_name));
   const bool from_command = !profile && command != "default" && has_own_profile(host, command);
+  const std::string workspace = workdir ? canonical_path(join_path(host.cwd, *workdir)) : host.cwd;
+  const std::optional<ProjectPolicy> project = trusted_project(host, workspace);
   const ResolvedProfile resolved =
       resolve_profile(host, {.profile = profile.value_or(from_command ? command : "default"),
                              .with_config = true,
-                             .workspace = workdir ? canonical_path(join_path(host.cwd, *workdir)) : host.cwd});
+                             .workspace = workspace,
+                             .earlier = earlier,
+                             .named = profile.has_value(),
+                             .project = project ? &*project : nullptr});
   Settings settings = settings_from(resolved.rules);
-  settings.profile = resolved.location.name;
+  settings.profiles = earlier;
+  if (profile || from_command || earlier.empty())
+    settings.profiles.insert(profile ? settings.profiles.end() : settings.profiles.begin(), resolved.location.name);
+  settings.profile = join(settings.profiles, " + ");
+  settings.network.hosts_are_whole = resolved.hosts_are_whole;
+  add_project(project, host, workspace, resolved.files, settings);
+  add_exporter(resolved.rules["audit"]["otlp"], host, settings);
   settings.profile_from_command = from_command;
   for (const Node& option : resolved.rules["command_options"][command].items)
     settings.command_options.push_back(option.text);

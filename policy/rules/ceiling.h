@@ -24,8 +24,7 @@ enum class Feature : std::uint8_t {
   credential_commands,
   git_push,
   git_signing,
-  user_registries,
-  shared_stores,
+  tool_config,
   open_urls,
   gpu,
   other_logins,
@@ -73,6 +72,7 @@ struct ManagedFile {
   std::string path;
   std::string sha256;
   std::string message;
+  std::string rules_json;  // for people to read
   std::optional<Strings> modes;
   std::optional<Strings> tiers;
   std::optional<Strings> waivers;
@@ -88,6 +88,7 @@ struct ManagedFile {
   Strings forbidden;  // features
   bool audit_required = false;
   std::optional<Strings> signers;
+  std::optional<std::string> sign_key;
 
   // Why this file does not allow the right. A path or host that only overlaps a denied one passes: see breaches().
   std::optional<std::string> objection(const Right& right) const;
@@ -99,7 +100,10 @@ struct OtlpSettings;
 // A right must pass every file.
 struct Ceiling {
   std::vector<ManagedFile> files;
-  std::string home;                     // what ~ stood for
+  std::string home;  // what ~ stood for
+  std::string user;
+  std::vector<Sourced> hide;  // the rules to add, with their symlinks unresolved
+  std::vector<Sourced> protect;
   std::optional<std::string> sign_key;  // absolute
   std::shared_ptr<const OtlpSettings> otlp;
 };

@@ -15,15 +15,26 @@ TEST_CASE("the cgroups of a process are found beneath their mount") {
 TEST_CASE("a run gets a cgroup only where one is delegated") {
   const Strings both{"memory", "pids"};
   const Limits limits{.memory_bytes = 1000};
-  CgroupFacts scope{.directory = "scope", .writable = true, .available = both, .pids_max = 50};
-  CgroupFacts slice{.directory = "slice", .writable = true, .available = both, .enabled = both};
+  CgroupFacts scope{.directory = "run.scope", .writable = true, .delegated = true, .available = both};
+  const CgroupFacts slice{.directory = "app.slice", .writable = true, .available = both, .enabled = both};
   const CgroupPlan alone = plan_cgroup({scope, slice}, limits).value();
-  CHECK((alone.parent == "scope" && alone.move_aside && alone.enable == Strings{"memory"}));
-  scope.has_others = true;
-  const CgroupPlan beside = plan_cgroup({scope, slice}, limits).value();
-  CHECK((beside.parent == "slice" && !beside.move_aside && beside.enable.empty() && beside.limits.processes == 50U));
-  slice.writable = false;
+  CHECK((alone.parent == "run.scope" && alone.move_aside && alone.enable == Strings{"memory"}));
+  scope.delegated = false;
   CHECK_FALSE(plan_cgroup({scope, slice}, limits));
-  CHECK_FALSE(plan_cgroup({{.writable = true, .is_root = true}}, limits));
-  CHECK_FALSE(plan_cgroup({{.writable = true, .is_root = true, .available = both}}, limits).value().move_aside);
+  CHECK_FALSE(plan_cgroup({{.writable = true, .delegated = true, .is_root = true}}, limits));
+  CHECK_FALSE(plan_cgroup({{.writable = true, .delegated = true, .is_root = true, .available = both}}, limits).value().move_aside);
+}
+
+TEST_CASE("a run never leaves a unit, or a cgroup that has limits") {
+  const Strings both{"memory", "pids"};
+  const Limits limits{.memory_bytes = 1000};
+  CgroupFacts leaf{.directory = "shell", .writable = true, .delegated = true, .has_others = true, .available = both};
+  const CgroupFacts above{.directory = "job.service", .writable = true, .delegated = true, .available = both, .enabled = both};
+  const CgroupPlan beside = plan_cgroup({leaf, above}, limits).value();
+  CHECK((beside.parent == "job.service" && !beside.move_aside && beside.enable.empty()));
+  leaf.has_limits = true;
+  CHECK_FALSE(plan_cgroup({leaf, above}, limits));
+  leaf.has_limits = false;
+  leaf.directory = "terminal.scope";
+  CHECK_FALSE(plan_cgroup({leaf, above}, limits));
 }

@@ -1,0 +1,154 @@
+#include <grp.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/sha256.h"
+#include "tests/support/own_etc.h"
+
+namespace cordon::test {
+namespace {
+
+void check_refused(const Result& result, const std::string& piece) {
+  CHECK_STATUS(result, 125);
+  CHECK_HAS(result.err, "/etc/cordon/");
+  CHECK_HAS(result.err, piece);
+}
+
+}  // namespace
+
+TEST_CASE("a managed policy refuses a right above it by every way in", "[user-only]") {
+  const ManagedWorld world;
+  const std::vector<Strings> ways{{"--mode", "danger_full_access"}, {"--no-audit"}, {"--allow", world.outside},
+                                  {"--allow-net"}, {"--allow-domain", "other.test"}, {"--open-port", "8081"},
+                                  {"--waive", "limits"}, {"--capability-elevation"},
+                                  {"-p", world.write("wide.json", R"({"network": {"connect_port": [22]}})")}};
+  for (const Strings& flags : ways) CHECK_STATUS(world.run(flags, "true"), 0);
+  CHECK_STATUS(world.cordon({"wrap", "--", "true"}), 0);
+  world.manage(R"({"message": "Ask the security team.", "waive": [], "forbid": ["approvals"], "audit": {"required": true},
+                   "filesystem": {"writable": ["~/project"]}})");
+  world.manage(R"({"message": "Ask the security team.", "network": {"allow_domain": ["*.corp.test"], "open_port": [8080]}})", "policy.d/net.json");
+  for (const Strings& flags : ways) {
+    CAPTURE(flags);
+    check_refused(world.run(flags, "touch ran"), "Ask the security team.");
+  }
+  check_refused(world.cordon({"wrap", "--", "touch", "ran"}), "no record");
+  check_refused(world.cordon({"proxy", "--allow-domain", "other.test"}), "other.test");
+  const std::string tool = world.write("tool.json", R"({"command_policies": {"commands": {"touch": {"sandbox": {"fs_write": [")" + world.outside + R"("]}}}}})");
+  check_refused(world.run({"-p", tool}, "true"), "tool touch");
+  const std::string box = world.write("box.json", R"({"isolation": {"tier": "container", "container": {"network": "bridge"}}})");
+  check_refused(world.run({"-p", box}, "true"), "an open network");
+  CHECK_FALSE(world.has("ran"));
+  CHECK_STATUS(world.run({"--allow-domain", "git.corp.test", "--open-port", "8080"}, "touch ran \"$TMPDIR/x\""), 0);
+  CHECK(world.has("ran"));
+}
+
+TEST_CASE("managed paths stay hidden and protected whatever the user gives", "[user-only]") {
+  ManagedWorld world;
+  world.write(world.home + "/payroll/data", "secret");
+  world.write("deploy.sh", "original");
+  const Strings flags{"--read", world.home, "--bypass-protection", world.home + "/payroll", "--bypass-protection", "deploy.sh"};
+  CHECK(world.run(flags, "cat ../payroll/data").out == "secret");
+  const std::string policy = R"({"filesystem": {"deny": ["~/payroll"], "protect": ["deploy.sh"]}})";
+  world.manage(policy);
+  world.environment["HOME"] = world.outside;
+  for (const char* script : {"cat ../payroll/data", "echo x > deploy.sh"}) {
+    const Result result = world.run(flags, script);
+    CHECK_HAS(result.err, "Permission denied");
+    CHECK(result.out.empty());
+  }
+  CHECK(world.read("deploy.sh") == "original");
+  check_refused(world.run({"--waive", "hide"}, "true"), "hide");
+  CHECK_HAS(world.cordon({"audit", "export", "--last"}).out, sha256_hex(policy));
+}
+
+TEST_CASE("what cordon offers unasked is trimmed to the ceiling", "[user-only]") {
+  const ManagedWorld world;
+  world.write(world.home + "/.config/cordon/approvals.json", R"({"version": 1, "approvals": [{"workspace": ")" + world.workspace +
+              R"(", "kind": "path", "operation": "write", "directory": true, "target": ")" + world.outside + "\"}]}");
+  CHECK_STATUS(world.run({}, "touch " + world.outside + "/before"), 0);
+  world.manage(R"({"filesystem": {"writable": ["~"]}, "network": {"allow_domain": ["registry.npmjs.org"]}})");
+  const Result result = world.run({"-p", "node-dev"}, "touch " + world.outside + "/after");
+  CHECK_HAS(result.err, "Permission denied");
+  CHECK_HAS(result.err, "leaves out 1 saved approval");
+  CHECK_FALSE(world.has(world.outside + "/after"));
+  CHECK_STATUS(world.cordon({"why", "-p", "node-dev", "--host", "registry.npmjs.org"}), 0);
+  CHECK(world.cordon({"why", "-p", "node-dev", "--host", "nodejs.org"}).status != 0);
+}
+
+TEST_CASE("a managed policy that is invalid or not root's alone stops every run", "[user-only]") {
+  const ManagedWorld world;
+  for (const char* text : {"", "{", R"({"mode": []})", R"({"forbid": ["aprovals"]})", R"({"filesystem": {"deny": ["$SECRETS"]}})"}) {
+    world.manage(text);
+    check_refused(world.run({}, "true"), "policy.json:1");
+  }
+  const std::string path = world.manage("\xEF\xBB\xBF{\r\n// none yet\r\n}");
+  CHECK_STATUS(world.run({}, "true"), 0);
+  REQUIRE(::chmod(path.c_str(), 0666) == 0);
+  check_refused(world.run({}, "true"), "writable by nobody else");
+  REQUIRE((::unlink(path.c_str()) == 0 && ::mkfifo(path.c_str(), 0644) == 0));
+  check_refused(world.run({}, "true"), "not a regular file");
+}
+
+TEST_CASE("an ordinary user is bound by root's policy, and stopped by one that they cannot read") {
+  if (::geteuid() != 0) skip("only root has a second user to test with");
+  const ManagedWorld world;
+  if (::chown(world.home.c_str(), 4242, 4242) != 0) skip("cannot make namespaces that hold two users");
+  CHECK_STATUS(world.execute({"chmod", "a+rx", stage_dir(), stage_dir() + "/bin", world.root}), 0);
+  const auto as_user = [&](const Strings& flags) {
+    Launch launch = world.launch(run_argv(flags, {"true"}));
+    launch.before_exec = [] {
+      if (::setgroups(0, nullptr) != 0 || ::setgid(4242) != 0 || ::setuid(4242) != 0) ::_exit(122);
+    };
+    return Process(launch).wait();
+  };
+  const std::string path = world.manage(R"({"modes": ["workspace_write"]})");
+  CHECK_STATUS(as_user({}), 0);
+  check_refused(as_user({"--mode", "danger_full_access"}), "the mode");
+  REQUIRE(::chmod(path.c_str(), 0600) == 0);
+  check_refused(as_user({}), "Permission denied");
+  REQUIRE(::chown(path.c_str(), 4242, 4242) == 0);
+  check_refused(as_user({}), "must belong to root");
+}
+
+TEST_CASE("the managed key signs every record, and no sandbox reads it", "[user-only]") {
+  const ManagedWorld world;
+  const std::string key = world.outside + "/fleet.pem";
+  const std::string pub = world.write("fleet.pub", world.cordon({"audit", "keygen", key}).out);
+  CHECK_STATUS(world.cordon({"audit", "keygen", world.outside + "/mine.pem"}), 0);
+  world.manage(R"({"audit": {"sign_key": ")" + key + "\"}}");
+  CHECK_HAS(world.run({"--read", world.outside}, "cat " + key).err, "Permission denied");
+  CHECK_STATUS(world.cordon({"audit", "verify", "--last", "--public-key-file", pub}), 0);
+  check_refused(world.run({"--audit-sign-key", world.outside + "/mine.pem"}, "true"), "another signing key");
+  world.manage(R"({"audit": {"key_ids": [")" + std::string(64, 'a') + "\"]}}");
+  check_refused(world.run({}, "true"), "the signing key");
+}
+
+TEST_CASE("verify --require passes only a run that kept within the file", "[user-only]") {
+  const World world;
+  const std::string policy = world.write(world.outside + "/ci.json", R"({"modes": ["workspace_write"], "waive": [],
+      "filesystem": {"writable": ["$WORKDIR"], "deny": ["~/.ssh", ".env"]}, "network": {"allow_domain": ["*.test"]}})");
+  const auto gate = [&](const Strings& flags) {
+    CHECK_STATUS(world.run(flags, "true"), 0);
+    CHECK_STATUS(world.cordon({"audit", "export", "--last", "-o", "run.bundle"}), 0);
+    const Result result = world.cordon({"audit", "verify", "--bundle", "run.bundle", "--require", policy});
+    const Result stored = world.cordon({"audit", "verify", "--last", "--require", policy, "--json"});
+    CHECK(nlohmann::json::parse(stored.out)["required"]["ok"] == (result.status == 0));
+    return result;
+  };
+  CHECK_STATUS(gate({"--deny", ".env", "--allow-domain", "a.test", "--read", world.home}), 0);
+  const std::vector<std::pair<Strings, std::string>> above{{{}, "/.env"},
+      {{"--deny", ".env", "--allow", world.outside}, "writing " + world.outside},
+      {{"--deny", ".env", "--allow-net"}, "an open network"},
+      {{"--deny", ".env", "--read", world.home, "--bypass-protection", world.home + "/.ssh"}, "/.ssh"},
+      {{"--mode", "danger_full_access"}, "no sandbox"}};
+  for (const auto& [flags, cause] : above) {
+    const Result result = gate(flags);
+    CHECK_STATUS(result, 1);
+    CHECK_HAS(result.out, cause);
+  }
+  const Result old = world.cordon({"audit", "verify", "--bundle", source_path("tests/data/audit-v1/run.bundle"), "--require", policy});
+  CHECK_STATUS(old, 1);
+  CHECK_HAS(old.out, "does not list its rights");
+}
+
+}  // namespace cordon::test
