@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// What may be in a git directory, after gitrepository-layout. Whatever is not listed may not.
+namespace cordon {
+
+enum class GitEntry : std::uint8_t {
+  unlisted,
+  directory,  // may be a directory, and nothing else
+  data,       // a file or directory whose content names no program and no path that git writes
+  object,     // data that never changes, so that it may have other names
+  probe,      // how `git init` finds out whether symlinks work
+  hook,
+  // These are checked when a file is renamed to them, and are then written afresh.
+  index,
+  config,
+  sequencer,
+  lock,  // becomes one of those three when its maker renames it, so only its maker may touch it
+};
+
+struct GitPath {
+  GitEntry entry = GitEntry::unlisted;
+  std::string_view git_dir;  // the innermost that holds it: a submodule's or a worktree's, perhaps
+};
+
+// `path` lies beneath `root`, which is the git directory of a repository or a submodule.
+GitPath classify_git_path(std::string_view root, std::string_view path);
+
+// The copies that cordon renames into place have such a name, and no sandbox may touch one.
+inline constexpr std::string_view kFreshMark = ".cordon-";
+bool is_fresh_copy(std::string_view path);
+
+// What a file of the sequencer's may hold in place of `text`, or nothing if it may not exist. The commands of a
+// to-do list get a prefix that stops them outside a sandbox.
+std::optional<std::string> harmless_sequencer_file(std::string_view name, std::string_view text);
+
+}  // namespace cordon

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// git's index, versions 2 to 4 (gitformat-index).
+namespace cordon {
+
+inline constexpr std::size_t kLargestGitIndex = std::size_t{512} << 20;
+inline constexpr std::size_t kSha1Size = 20;
+inline constexpr std::size_t kSha256Size = 32;
+
+struct IndexEntry {
+  std::string path;
+  std::size_t offset = 0;  // in the file
+  std::uint32_t inode = 0;
+  unsigned stage = 0;  // not 0 in a conflict
+};
+
+struct GitIndex {
+  std::string objection;  // empty if git would write only inside the work tree, and outside .git, by this index
+  std::vector<IndexEntry> entries;
+};
+
+// Checks every entry, and returns those that are `wanted`. git trusts an index: it checks a path only when it adds one.
+GitIndex read_git_index(std::string_view bytes, std::size_t hash_size,
+                        const std::function<bool(std::string_view path)>& wanted = {});
+
+// Makes git take the file with this status for the entry's content.
+void set_entry_status(std::string& index, const IndexEntry& entry, const struct stat& status);
+// As `git update-index --assume-unchanged` does.
+void set_entry_assumed(std::string& index, const IndexEntry& entry, std::size_t hash_size, bool assumed);
+// After either of those.
+void seal_git_index(std::string& index, std::size_t hash_size);
+
+// SHA-1 or SHA-256, by the size.
+std::string git_hash(std::string_view bytes, std::size_t hash_size);
+
+}  // namespace cordon

@@ -1,0 +1,57 @@
+#include "policy/rules/host_runs.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/path.h"
+#include "base/wildcard.h"
+#include "policy/rules/files.h"
+
+namespace cordon {
+namespace {
+
+// Each is matched against the end of a path. One that ends in a slash stands for all that lies beneath it.
+// clang-format off
+constexpr auto kHostRuns = std::to_array<std::string_view>({
+    // Agents.
+    "/.mcp.json", "/.claude.json", "/.claude/settings.json", "/.claude/settings.local.json", "/.claude/hooks/",
+    "/.claude/statusline.sh", "/.claude/statusline-command.sh", "/.claude/agents/", "/.claude/skills/",
+    "/.claude/commands/", "/.claude/rules/", "/.claude/output-styles/", "/.claude/CLAUDE.md", "/.codex/config.toml",
+    "/.codex/hooks.json", "/.codex/AGENTS.md", "/.codex/rules/", "/.codex/prompts/", "/.agents/skills/",
+    "/.cursor/mcp.json", "/.cursor/hooks.json", "/.gemini/settings.json", "/.gemini/commands/", "/.gemini/extensions/",
+    "/opencode.json", "/opencode.jsonc", "/.opencode/tool/", "/.opencode/tools/", "/.opencode/plugin/",
+    "/.opencode/plugins/", "/.opencode/agent/", "/.opencode/agents/", "/.opencode/command/", "/.opencode/commands/",
+    // git, and hooks in the work tree.
+    "/.gitconfig", "/.lfsconfig", "/.husky/", "/.githooks/", "/.pre-commit-config.yaml", "/lefthook.yml",
+    "/.lefthook.yml", "/lefthook-local.yml",
+    // Shells and editors.
+    "/.envrc", "/mise.toml", "/.mise.toml", "/.vscode/tasks.json", "/.vscode/settings.json", "/.vscode/launch.json",
+    "/.vscode/mcp.json", "/.zed/settings.json", "/.zed/tasks.json", "/.devcontainer/devcontainer.json", "/.nvim.lua",
+    "/.exrc", "/.dir-locals.el",
+    // Package managers.
+    "/.npmrc", "/.yarnrc", "/.yarnrc.yml", "/.pnpmfile.cjs", "/bunfig.toml", "/.cargo/config", "/.cargo/config.toml",
+    "/pip.conf", "/uv.toml", "/.mvn/extensions.xml", "/.mvn/jvm.config", "/.bundle/config"});
+// clang-format on
+
+// What is installed or generated there is loaded by nobody who merely opens the project.
+constexpr std::array kPassedOver{"/node_modules/", "/site-packages/", "/.husky/_/"};
+
+}  // namespace
+
+std::optional<std::size_t> host_run_kind(std::string_view path) {
+  const bool has_dotted_directory = contains(parent_path(path), "/.");
+  const auto* row = std::ranges::find_if(kHostRuns, [&](std::string_view ending) {
+    if (!ending.ends_with('/')) return path.ends_with(ending);
+    // A symlink may take the directory's place.
+    return (has_dotted_directory && contains(path, ending)) || path.ends_with(ending.substr(0, ending.size() - 1));
+  });
+  if (row == kHostRuns.end() || std::ranges::any_of(kPassedOver, [&](auto part) { return contains(path, part); }))
+    return std::nullopt;
+  return row - kHostRuns.begin();
+}
+
+bool host_may_run(std::string_view path) {
+  return host_run_kind(path).has_value();
+}
+
+}  // namespace cordon
