@@ -1,79 +1,89 @@
 #include "rollback/changes.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
-#include "audit/encoding.h"
-#include "audit/merkle.h"
-#include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "rollback/git_index.h"
 
 namespace cordon {
 namespace {
 
 using Kind = Change::Kind;
 
-bool same_attributes(const FileState& before, const std::string& location, const FileState& now) {
+bool same_attributes(const FileState& before, const Sighting& seen) {
+  const FileState& now = seen.state;
   // Only root can give a re-made file back to another owner, so that is no difference to go on reporting.
   const bool same_owner =
       (before.uid == now.uid && before.gid == now.gid) || (before.inode != now.inode && ::geteuid() != 0);
   if (before.mode != now.mode || !same_owner) return false;
-  return !(now.is_file() || now.is_directory()) || read_xattrs(Entry::at(location).handle().get()) == before.xattrs;
+  if (!now.is_file() && !now.is_directory()) return true;
+  return before.xattrs == (seen.disk_path.empty() ? now.xattrs : read_xattrs(Entry::at(seen.disk_path).handle().get()));
 }
 
-bool directory_differs(const FileState& before, const std::string& location, const FileState& now) {
-  if (!before.only_as_parent) return !same_attributes(before, location, now);
+bool directory_differs(const FileState& before, const Sighting& now) {
+  if (!before.only_as_parent) return !same_attributes(before, now);
   // The run did not change this mode. A kill may have left it unlocked, though.
-  const mode_t gained = now.mode & ~before.mode;
-  return gained != 0 && (gained & ~mode_t{S_IRWXU}) == 0 && (before.mode | gained) == now.mode;
+  const mode_t gained = now.state.mode & ~before.mode;
+  return gained != 0 && (gained & ~mode_t{S_IRWXU}) == 0 && (before.mode | gained) == now.state.mode;
 }
 
-// What cannot be listed is another user's, and is left alone.
-Strings children_if_listable(const Entry& entry) {
-  try {
-    return entry.children();
-  } catch (const SystemFailure& failure) {
-    if (failure.error != EACCES && failure.error != ENOENT) throw;
-    return {};
-  }
+// A file with other names must keep its inode, or they would keep the run's content.
+bool must_keep_inode(Kind kind, const FileState& before, const FileState& now) {
+  if (!before.is_file() || !now.is_file()) return false;
+  return before.content.empty() || (before.inode == now.inode && (before.is_hard_linked() || kind == Kind::metadata));
 }
 
 class Scanner {
  public:
-  explicit Scanner(const RollbackRecord& record) : record_(record), layout_(record.layout()) {}
+  explicit Scanner(const Baseline& baseline) : baseline_(baseline), layout_(baseline.layout()) {}
 
-  std::vector<Change> scan() {
-    for (const auto& [origin, before] : layout_.saved) compare(origin, before);
+  Changes scan() {
+    for (const auto& saved : layout_.saved()) compare(saved.first);
     for (const auto& [path, origin] : layout_.placed()) {
       if (origin.empty()) add_created(path);
     }
     std::erase_if(changes_,
                   [&](const Change& c) { return c.kind == Kind::created && holds_excluded_.contains(c.path); });
-    std::ranges::stable_sort(changes_, {}, &Change::path);
+    const auto key = [](const Change& change) { return std::pair(change.path, change.kind == Kind::created); };
+    std::ranges::sort(changes_, {}, key);
+    changes_.erase(std::ranges::unique(changes_, {}, key).begin(), changes_.end());
     return std::move(changes_);
   }
 
  private:
-  void add(Kind kind, const std::string& path, const std::string& location, const FileState& before,
-           const FileState& now) {
-    changes_.push_back({kind, path, location, location.empty() ? "" : layout_.slot_of(location), before, now,
-                        !record_.is_as_left(location, now)});
+  std::string_view kept(const std::string& path) const {
+    const auto known = layout_.saved().find(path);
+    return known != layout_.saved().end() ? known->first : layout_.keep(path);
   }
 
-  void compare(const std::string& origin, const FileState& before) {
-    const std::string location = layout_.location_of(origin).value_or("");
-    const FileState now = location.empty() ? FileState{} : state_at(location);
+  void add(Kind kind, std::string_view path, const std::string& location, const FileState& before, const Sighting& now) {
+    changes_.push_back({.path = path,
+                        .location = location == path ? path : layout_.keep(location),
+                        .mode_before = before.mode,
+                        .mode_now = now.state.mode,
+                        .kind = kind,
+                        .in_place = must_keep_inode(kind, before, now.state),
+                        .conflict = baseline_.is_against_disk() && !baseline_.is_as_left(location, now.state)});
+  }
+
+  void compare(std::string_view origin) {
+    const FileState before = baseline_.before(origin);
+    const std::string location = layout_.location_of(std::string(origin)).value_or("");
+    const Sighting seen = location.empty() ? Sighting{} : baseline_.look(location);
+    const FileState& now = seen.state;
     if (!location.empty() && layout_.is_renamed(location)) {
-      add(Kind::renamed, origin, location, before, now);
+      add(Kind::renamed, origin, location, before, seen);
       changes_.back().conflict = !now.is_directory();
     } else if (!before.exists() || !now.exists() || before.is_directory() != now.is_directory()) {
       if (before.exists() && (!before.only_as_parent || location.empty())) add(Kind::deleted, origin, "", before, {});
       if (now.exists() && !before.only_as_parent) add_created(location);
     } else if (before.is_directory()) {
-      if (directory_differs(before, location, now)) add(Kind::metadata, origin, location, before, now);
-    } else if (const auto kind = compare_file(before, location, now)) {
-      add(*kind, origin, location, before, now);
+      if (directory_differs(before, seen)) add(Kind::metadata, origin, location, before, seen);
+    } else if (const auto kind = compare_file(before, seen)) {
+      add(*kind, origin, location, before, seen);
     }
   }
 
@@ -81,52 +91,46 @@ class Scanner {
     for (Strings pending{top}; !pending.empty();) {
       const std::string path = std::move(pending.back());
       pending.pop_back();
-      if (layout_.is_renamed(path) || !seen_.insert(path).second) continue;
-      if (record_.excludes(layout_.slot_of(path))) {
+      if (layout_.is_renamed(path)) continue;
+      if (baseline_.record().info().excludes(layout_.slot_of(path))) {
         for (std::string_view up = path; up != top;) holds_excluded_.emplace(up = parent_path(up));
         continue;
       }
-      const auto entry = Entry::find(path);
-      const FileState now = entry ? entry->state() : FileState{};
-      if (now.exists()) add(Kind::created, path, path, {}, now);
-      if (!now.is_directory()) continue;
-      for (const std::string& child : children_if_listable(*entry)) pending.push_back(join_path(path, child));
+      const Sighting now = baseline_.look(path);
+      if (!now.state.exists()) continue;
+      add(Kind::created, kept(path), path, {}, now);
+      if (!now.state.is_directory() || !entered_.insert(changes_.back().path).second) continue;
+      for (const std::string& child : baseline_.children(path)) pending.push_back(join_path(path, child));
     }
   }
 
-  const RollbackRecord& record_;
+  const Baseline& baseline_;
   const Layout& layout_;
-  std::vector<Change> changes_;
-  std::set<std::string> seen_;
-  std::set<std::string> holds_excluded_;
+  Changes changes_;
+  std::set<std::string_view> entered_;
+  std::set<std::string, std::less<>> holds_excluded_;
 };
 
-std::string repository_of(const Change& change) {
-  const std::string path = (change.kind == Kind::created ? change.slot : change.path) + "/";
-  const std::size_t at = path.find("/.git/");
-  return at == std::string::npos ? "" : path.substr(0, at) + "/.git";
+std::string repository_of(const Layout& layout, const Change& change) {
+  if (change.kind != Kind::created) return std::string(git_dir_of(change.path));
+  return std::string(git_dir_of(layout.slot_of(std::string(change.path))));
 }
 
-std::chrono::system_clock::time_point modification_time(const FileStatus& status) {
-  constexpr std::int64_t kLatest = std::int64_t{1} << 33;  // the clock's nanoseconds end soon after
-  const std::chrono::seconds seconds(std::clamp<std::int64_t>(status.st_mtim.tv_sec, 0, kLatest));
-  return std::chrono::system_clock::time_point(seconds + std::chrono::nanoseconds(status.st_mtim.tv_nsec));
-}
-
-// True if someone else has written a ref or an index since the run began. It may name objects that the run made.
-bool has_others_refs(const std::string& git_dir, const std::set<std::string>& runs_own, const std::string& started) {
+// True if someone else has written a ref or an index since the turn began. It may name objects that the run made.
+bool has_others_refs(const Baseline& baseline, const std::string& git_dir) {
   constexpr std::array kNoRefs{"objects", "hooks", "lfs", "info", "config"};
   for (Strings pending{git_dir}; !pending.empty();) {
     const std::string directory = std::move(pending.back());
     pending.pop_back();
     const bool is_git_dir = exists(directory + "/HEAD") && exists(directory + "/objects");
     for (const std::string& name : list_directory(directory)) {
+      if (is_git_dir && std::ranges::count(kNoRefs, name) > 0) continue;
       const std::string path = join_path(directory, name);
-      const auto status = is_git_dir && std::ranges::count(kNoRefs, name) > 0 ? std::nullopt : link_status_of(path);
-      if (!status || runs_own.contains(path)) continue;
-      if (S_ISDIR(status->st_mode)) {
+      const FileState now = state_at(path);
+      if (now.is_directory()) {
         pending.push_back(path);
-      } else if (format_time(modification_time(*status)) > started) {
+      } else if (now.modified.text() > baseline.turn().started && !baseline.is_as_left(path, now) &&
+                 !baseline.record().info().excludes(path)) {
         return true;
       }
     }
@@ -134,75 +138,33 @@ bool has_others_refs(const std::string& git_dir, const std::set<std::string>& ru
   return false;
 }
 
-void hold_repositories_together(std::vector<Change>& changes, const std::string& started) {
+void hold_repositories_together(const Baseline& baseline, Changes& changes) {
   std::set<std::string> held;
   std::set<std::string> with_new_objects;
-  std::set<std::string> files;
   for (const Change& change : changes) {
-    if (change.conflict) held.insert(repository_of(change));
+    if (change.conflict) held.insert(repository_of(baseline.layout(), change));
     if (change.kind == Kind::created && contains(change.path, "/objects/"))
-      with_new_objects.insert(repository_of(change));
-    if (!change.now.is_directory()) files.insert(change.location);
+      with_new_objects.insert(repository_of(baseline.layout(), change));
   }
   for (const std::string& git_dir : with_new_objects) {
-    if (!git_dir.empty() && has_others_refs(git_dir, files, started)) held.insert(git_dir);
+    if (!git_dir.empty() && has_others_refs(baseline, git_dir)) held.insert(git_dir);
   }
   held.erase("");
   for (Change& change : changes) {
-    if (!held.contains(repository_of(change))) continue;
-    change.held_repository = repository_of(change);
-    change.conflict = true;
+    if (!held.empty() && held.contains(repository_of(baseline.layout(), change)))
+      change.conflict = change.in_held_repository = true;
   }
 }
 
-void forget_removed_directories(RollbackRecord& record) {
-  const Layout::Paths placed = record.layout().placed();
-  for (const auto& [path, origin] : placed) {
-    if (!origin.empty() && !state_at(path).is_directory()) record.mark_new(path);
+bool same_content(const FileState& before, const Sighting& now) {
+  if (before.size != now.state.size) return false;
+  if (now.disk_path.empty()) return is_same_content(before.content, now.state.content);
+  try {
+    return has_content(Entry::at(now.disk_path).open(O_RDONLY).get(), before.size, before.content);
+  } catch (const SystemFailure& failure) {
+    if (failure.error != EACCES && failure.error != ENOENT) throw;
+    return false;
   }
-}
-
-// The inodes of hard-linked files that have changed or lost a name, and have other names that the run never used.
-std::set<std::string> inodes_with_unknown_names(const Layout& layout) {
-  std::map<std::string, std::uint64_t> names;
-  for (const auto& entry : layout.saved) {
-    if (entry.second.is_hard_linked()) ++names[entry.second.inode];
-  }
-  std::set<std::string> inodes;
-  for (const auto& [origin, before] : layout.saved) {
-    if (!before.is_hard_linked() || names[before.inode] >= before.links) continue;
-    const auto location = layout.location_of(origin);
-    const FileState now = location ? state_at(*location) : FileState{};
-    if (now.inode != before.inode || compare_file(before, *location, now)) inodes.insert(before.inode);
-  }
-  return inodes;
-}
-
-// Such a name may hold a changed content, and is what a lost name is linked to again. Only a search can find it.
-void remember_other_names(RollbackRecord& record) {
-  const std::set<std::string> inodes = inodes_with_unknown_names(record.layout());
-  for (Strings pending{record.info().workspace}; !inodes.empty() && !pending.empty();) {
-    const std::string path = std::move(pending.back());
-    pending.pop_back();
-    if (record.excludes(path)) continue;
-    try {
-      const FileState now = state_at(path);
-      if (now.is_file() && inodes.contains(now.inode)) record.remember(path);
-      if (!now.is_directory()) continue;
-      for (const std::string& child : Entry::at(path).children()) pending.push_back(join_path(path, child));
-    } catch (const SystemFailure& failure) {
-      if (failure.error != EACCES && failure.error != ENOENT) throw;
-    }
-  }
-}
-
-FileTime last_sign_of_life(const RollbackRecord& record) {
-  constexpr std::int64_t kSecond = 1'000'000'000;
-  constexpr std::int64_t kSlack = std::int64_t{4} * kHeartbeatMilliseconds * 1'000'000;
-  const auto status = status_of(record.directory());
-  insist(status.has_value());
-  const std::int64_t nanoseconds = status->st_mtim.tv_nsec + kSlack;
-  return {status->st_mtim.tv_sec + nanoseconds / kSecond, nanoseconds % kSecond};
 }
 
 }  // namespace
@@ -212,54 +174,27 @@ std::string_view name_of(Kind kind) {
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
-std::optional<Kind> compare_file(const FileState& before, const std::string& location, const FileState& now) {
-  if ((before.mode & S_IFMT) != (now.mode & S_IFMT) || before.target != now.target) return Kind::modified;
+std::optional<Kind> compare_file(const FileState& before, const Sighting& now) {
+  if ((before.mode & S_IFMT) != (now.state.mode & S_IFMT) || before.target != now.state.target) return Kind::modified;
   // The run was refused, or killed, before this file's content was saved.
-  if (before.is_file() && before.content.empty()) {
-    return before.mode == now.mode ? std::nullopt : std::optional(Kind::metadata);
-  }
-  try {
-    if (before.is_file() &&
-        (before.size != now.size || file_sha256_hex(Entry::at(location).open(O_RDONLY).get()) != before.content)) {
-      return Kind::modified;
-    }
-  } catch (const SystemFailure& failure) {
-    if (failure.error != EACCES) throw;
-    return Kind::modified;
-  }
-  if (before.modified != now.modified || !same_attributes(before, location, now)) return Kind::metadata;
+  if (before.is_file() && before.content.empty())
+    return before.mode == now.state.mode ? std::nullopt : std::optional(Kind::metadata);
+  if (before.is_file() && !same_content(before, now)) return Kind::modified;
+  if (before.modified != now.state.modified || !same_attributes(before, now)) return Kind::metadata;
   return std::nullopt;
 }
 
-std::vector<Change> find_changes(const RollbackRecord& record) {
-  std::vector<Change> changes = Scanner(record).scan();
-  hold_repositories_together(changes, record.info().started);
+Changes list_changes(const Baseline& baseline) {
+  return Scanner(baseline).scan();
+}
+
+Changes find_changes(Baseline& baseline) {
+  if (!baseline.is_against_disk()) return list_changes(baseline);
+  baseline.find_other_names();
+  baseline.find_other_runs_changes();
+  Changes changes = list_changes(baseline);
+  hold_repositories_together(baseline, changes);
   return changes;
-}
-
-void settle(RollbackRecord& record, const std::optional<FileTime>& alive_until) {
-  forget_removed_directories(record);
-  remember_other_names(record);
-  if (record.info().running) return;
-  const std::vector<Change> changes = Scanner(record).scan();
-  Strings fingerprints;
-  for (const Change& change : changes) {
-    if (!change.now.exists() || change.now.is_directory()) continue;
-    if (!alive_until || change.now.changed <= *alive_until)
-      fingerprints.push_back(fingerprint(change.location, change.now));
-  }
-  record.end(fingerprints, changes.size(), alive_until.has_value());
-}
-
-RollbackRecord open_rollback(const std::string& state_dir, const std::string& id) {
-  RollbackRecord record = RollbackRecord::load(state_dir, id);
-  try {
-    if (!record.info().change_count) settle(record, last_sign_of_life(record));
-  } catch (const SystemFailure& failure) {
-    errno = failure.error;
-    throw_errno("rollback-failed", "work out what run " + id + " left behind");
-  }
-  return record;
 }
 
 }  // namespace cordon

@@ -1,43 +1,38 @@
 #pragma once
 
+#include <deque>
 #include <string>
-#include <vector>
 
-#include "rollback/record.h"
+#include "rollback/baseline.h"
 
 namespace cordon {
 
-// A difference between the disk and the start of a run.
+// A difference from a baseline, whose memory holds the paths.
 struct Change {
   enum class Kind : std::uint8_t { created, deleted, modified, metadata, renamed };
 
-  Kind kind;
-  std::string path;      // its origin; for what was created, where it is
-  std::string location;  // where it is; empty for what was deleted
-  std::string slot;      // Layout::slot_of(location)
-  FileState before;
-  FileState now;
-  bool conflict = false;  // changed again after the run
+  std::string_view path;      // its origin; for what was created, where it is
+  std::string_view location;  // where it is; empty for what was deleted
+  mode_t mode_before = 0;     // with the type; 0 for what was created
+  mode_t mode_now = 0;
+  Kind kind = Kind::created;
+  bool in_place = false;  // it must keep its inode
+  bool conflict = false;  // someone else has changed it too
   // Set, with `conflict`, inside a .git directory where anything was. Undoing the rest would remove objects that the
-  // later work refers to.
-  std::string held_repository;
+  // other work refers to.
+  bool in_held_repository = false;
 };
+
+using Changes = std::deque<Change>;
 
 std::string_view name_of(Change::Kind kind);
 
-// Sorted by path. Costs what the run touched. These throw SystemFailure.
-std::vector<Change> find_changes(const RollbackRecord& record);
+// Sorted by path. Costs what the turns touched. These throw SystemFailure.
+Changes list_changes(const Baseline& baseline);
+// With all that a restore must know besides: other names of hard links, and every conflict.
+Changes find_changes(Baseline& baseline);
 
-// How the file at `location` differs from `before`, which is not a directory.
-std::optional<Change::Kind> compare_file(const FileState& before, const std::string& location, const FileState& now);
-
-// Notes how the run left things. `alive_until` is given for a run that was killed: what changed later is not its work.
-void settle(RollbackRecord& record, const std::optional<FileTime>& alive_until);
-
-// Loads a record, and settles it if its run could not. Throws Error.
-RollbackRecord open_rollback(const std::string& state_dir, const std::string& id);
-
-// While a run changes files, it touches its record's directory this often.
-inline constexpr int kHeartbeatMilliseconds = 100;
+// How a file differs from `before`, which is not a directory.
+std::optional<Change::Kind> compare_file(const FileState& before, const Sighting& now);
 
 }  // namespace cordon

@@ -4,10 +4,13 @@
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 
+#include <algorithm>
 #include <array>
+#include <chrono>
 
 #include <fmt/format.h>
 
+#include "audit/encoding.h"
 #include "base/file.h"
 #include "base/path.h"
 
@@ -16,6 +19,7 @@ namespace {
 
 using Statx = struct statx;
 
+constexpr std::int64_t kSecond = 1'000'000'000;
 constexpr int kDirectoryHandle = O_PATH | O_DIRECTORY | O_NOFOLLOW;
 
 Fd open_directory(const std::string& path) {
@@ -60,7 +64,45 @@ void apply_xattrs(int handle, const std::map<std::string, std::string>& wanted) 
   }
 }
 
+// An empty name stands for `directory` itself, which may be any handle.
+FileState state_in(int directory, const std::string& name) {
+  Statx status{};
+  if (::statx(directory, name.c_str(), AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &status) != 0) {
+    insist(errno == ENOENT || errno == ENAMETOOLONG);
+    return {};
+  }
+  FileState state{.mode = status.stx_mode,
+                  .uid = status.stx_uid,
+                  .gid = status.stx_gid,
+                  .size = status.stx_size,
+                  .links = status.stx_nlink,
+                  .modified = {status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec},
+                  .changed = {status.stx_ctime.tv_sec, status.stx_ctime.tv_nsec}};
+  // A device's number can differ after a reboot, so it is only the second choice.
+  state.inode = (status.stx_mask & STATX_BTIME) != 0
+                    ? fmt::format("{}@{}.{}", status.stx_ino, status.stx_btime.tv_sec, status.stx_btime.tv_nsec)
+                    : fmt::format("{}@{}:{}", status.stx_ino, status.stx_dev_major, status.stx_dev_minor);
+  if (S_ISLNK(state.mode)) state.target = read_link(name, directory).value_or("");
+  return state;
+}
+
 }  // namespace
+
+FileTime FileTime::now() {
+  return of(std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count());
+}
+
+FileTime FileTime::of(std::int64_t total_nanoseconds) {
+  return {total_nanoseconds / kSecond, total_nanoseconds % kSecond};
+}
+
+std::int64_t FileTime::total() const {
+  return std::clamp<std::int64_t>(seconds, 0, std::int64_t{1} << 33) * kSecond + nanoseconds;
+}
+
+std::string FileTime::text() const {
+  return format_time(std::chrono::system_clock::time_point(std::chrono::nanoseconds(total())));
+}
 
 void insist(bool succeeded) {
   if (!succeeded) throw SystemFailure{errno != 0 ? errno : EIO};
@@ -105,24 +147,7 @@ Fd Entry::handle() const {
 }
 
 FileState Entry::state() const {
-  Statx status{};
-  if (::statx(directory(), name(), AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME, &status) != 0) {
-    insist(errno == ENOENT || errno == ENAMETOOLONG);
-    return {};
-  }
-  FileState state{.mode = status.stx_mode,
-                  .uid = status.stx_uid,
-                  .gid = status.stx_gid,
-                  .size = status.stx_size,
-                  .links = status.stx_nlink,
-                  .modified = {status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec},
-                  .changed = {status.stx_ctime.tv_sec, status.stx_ctime.tv_nsec}};
-  // A device's number can differ after a reboot, so it is only the second choice.
-  state.inode = (status.stx_mask & STATX_BTIME) != 0
-                    ? fmt::format("{}@{}.{}", status.stx_ino, status.stx_btime.tv_sec, status.stx_btime.tv_nsec)
-                    : fmt::format("{}@{}:{}", status.stx_ino, status.stx_dev_major, status.stx_dev_minor);
-  if (S_ISLNK(state.mode)) state.target = read_link(name_, directory()).value_or("");
-  return state;
+  return state_in(directory(), name_);
 }
 
 Fd Entry::open(int flags) const {
@@ -152,6 +177,10 @@ Strings Entry::children() const {
 FileState state_at(const std::string& path) {
   const auto entry = Entry::find(path);
   return entry ? entry->state() : FileState{};
+}
+
+FileState state_of(int handle) {
+  return state_in(handle, "");
 }
 
 std::map<std::string, std::string> read_xattrs(int handle) {

@@ -26,6 +26,11 @@ struct FileTime {
   std::int64_t seconds = 0;
   std::int64_t nanoseconds = 0;
 
+  static FileTime now();
+  static FileTime of(std::int64_t total_nanoseconds);
+  std::int64_t total() const;  // in nanoseconds; a time past 2242 counts as then
+  std::string text() const;    // as format_time() gives it
+
   auto operator<=>(const FileTime&) const = default;
 };
 
@@ -37,10 +42,10 @@ struct FileState {
   std::uint64_t size = 0;
   std::uint64_t links = 0;
   FileTime modified;
-  FileTime changed;     // not stored
+  FileTime changed;
   std::string inode;    // tells this file from any other, a later one with its number included
   std::string target;   // of a symlink
-  std::string content;  // a regular file's SHA-256, once it is saved
+  std::string content;  // a regular file's name in the ObjectStore, once it is saved
   std::map<std::string, std::string> xattrs;
   bool only_as_parent = false;  // a directory that was saved for its time, because a name in it changed
 
@@ -92,6 +97,7 @@ class Entry {
 
 // Without xattrs.
 FileState state_at(const std::string& path);
+FileState state_of(int handle);
 
 // ACLs and user attributes. `handle` may be O_PATH.
 std::map<std::string, std::string> read_xattrs(int handle);

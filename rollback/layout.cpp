@@ -24,31 +24,66 @@ auto entries_beneath(const Layout::Paths& paths, const std::string& path) {
 
 }  // namespace
 
+Saved Saved::of(const FileState& state, LinePlace line) {
+  return {.offset = line.offset,
+          .length = line.length,
+          .type = state.is_directory() ? Type::directory
+                  : state.is_file()    ? Type::file
+                  : state.exists()     ? Type::other
+                                       : Type::absent,
+          .only_as_parent = state.only_as_parent,
+          .lacks_content = state.is_file() && state.content.empty(),
+          .is_hard_linked = state.is_hard_linked()};
+}
+
+std::string path_after_rename(const std::string& path, const std::string& from, const std::string& to, bool exchange) {
+  if (is_within(path, from)) return to.empty() ? "" : to + path.substr(from.size());
+  if (exchange && is_within(path, to)) return from.empty() ? "" : from + path.substr(to.size());
+  return path;
+}
+
+const Saved* Layout::find(std::string_view origin) const {
+  const auto found = saved().find(origin);
+  return found == saved().end() ? nullptr : &found->second;
+}
+
+Saved& Layout::entry(std::string_view origin) {
+  const auto next = storage_->saved.lower_bound(origin);
+  if (next != storage_->saved.end() && next->first == origin) return next->second;
+  return storage_->saved.emplace_hint(next, keep(origin), Saved{})->second;
+}
+
+std::string_view Layout::keep(std::string_view path) const {
+  if (path.empty()) return {};
+  auto* copy = static_cast<char*>(storage_->memory.allocate(path.size(), 1));
+  return {copy, path.copy(copy, path.size())};
+}
+
 std::optional<std::string> Layout::origin_of(const std::string& path) const {
-  const auto entry = nearest_entry(placed_, path);
-  if (entry != placed_.end() && entry->second.empty()) return std::nullopt;
-  std::string origin = entry == placed_.end() ? path : entry->second + path.substr(entry->first.size());
-  const auto ancestor = nearest_entry(saved, parent_path(origin));
-  if (ancestor != saved.end() && !ancestor->second.is_directory()) return std::nullopt;
+  const auto found = nearest_entry(placed_, path);
+  if (found != placed_.end() && found->second.empty()) return std::nullopt;
+  std::string origin = found == placed_.end() ? path : found->second + path.substr(found->first.size());
+  const auto ancestor = nearest_entry(saved(), parent_path(origin));
+  if (ancestor != saved().end() && !ancestor->second.is_directory()) return std::nullopt;
   return origin;
 }
 
 std::optional<std::string> Layout::location_of(const std::string& origin) const {
-  const auto entry = nearest_entry(locations_, origin);
-  std::string path = entry == locations_.end() ? origin : entry->second + origin.substr(entry->first.size());
+  const auto found = nearest_entry(locations_, origin);
+  std::string path = found == locations_.end() ? origin : found->second + origin.substr(found->first.size());
   if (origin_of(path) != origin) return std::nullopt;
   return path;
 }
 
 std::string Layout::slot_of(const std::string& path) const {
-  auto entry = nearest_entry(placed_, parent_path(path));
-  while (entry != placed_.end() && entry->second.empty()) entry = nearest_entry(placed_, parent_path(entry->first));
-  return entry == placed_.end() ? path : entry->second + path.substr(entry->first.size());
+  auto found = nearest_entry(placed_, parent_path(path));
+  while (found != placed_.end() && found->second.empty()) found = nearest_entry(placed_, parent_path(found->first));
+  return found == placed_.end() ? path : found->second + path.substr(found->first.size());
 }
 
 bool Layout::is_renamed(const std::string& path) const {
-  const auto entry = placed_.find(path);
-  return entry != placed_.end() && !entry->second.empty();
+  const auto found = placed_.find(path);
+  return found != placed_.end() && !found->second.empty();
 }
 
 bool Layout::has_placed_within(const std::string& path) const {
@@ -68,15 +103,16 @@ void Layout::mark_new(const std::string& path) {
   const auto origin = origin_of(path);
   if (!origin) return;
   // Where no directory was, whatever is found is known to be new without a mark.
-  const auto before = saved.find(*origin);
-  if (before == saved.end() || before->second.is_directory()) place(path, "");
+  const Saved* before = find(*origin);
+  if (before == nullptr || before->is_directory()) place(path, "");
 }
 
 void Layout::adopt(const std::string& path, const Strings& children) {
   unplace(path);
+  const std::string origin = origin_of(path).value_or(path);
   for (const std::string& name : children) {
     const std::string child = join_path(path, name);
-    saved.try_emplace(child);
+    entry(join_path(origin, name));
     if (!is_renamed(child)) mark_new(child);
   }
 }
@@ -85,12 +121,12 @@ Layout::Subtree Layout::detach(const std::string& path) {
   Subtree subtree;
   if (path.empty()) return subtree;
   const auto origin = origin_of(path);
-  const auto before = origin ? saved.find(*origin) : saved.end();
-  if (before != saved.end() && before->second.is_directory()) subtree.origin = *origin;
+  const Saved* before = origin ? find(*origin) : nullptr;
+  if (before != nullptr && before->is_directory()) subtree.origin = *origin;
   const auto [first, last] = entries_beneath(placed_, path);
-  for (auto entry = first; entry != last; ++entry)
-    subtree.inner.emplace(entry->first.substr(path.size()), entry->second);
-  for (const auto& entry : subtree.inner) unplace(path + entry.first);
+  for (auto found = first; found != last; ++found)
+    subtree.inner.emplace(found->first.substr(path.size()), found->second);
+  for (const auto& inner : subtree.inner) unplace(path + inner.first);
   unplace(path);
   return subtree;
 }
@@ -111,10 +147,10 @@ void Layout::place(const std::string& path, const std::string& origin) {
 }
 
 void Layout::unplace(const std::string& path) {
-  const auto entry = placed_.find(path);
-  if (entry == placed_.end()) return;
-  locations_.erase(entry->second);
-  placed_.erase(entry);
+  const auto found = placed_.find(path);
+  if (found == placed_.end()) return;
+  locations_.erase(found->second);
+  placed_.erase(found);
 }
 
 }  // namespace cordon

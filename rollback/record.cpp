@@ -1,12 +1,16 @@
 #include "rollback/record.h"
 
-#include <algorithm>
+#include <sys/file.h>
 
-#include <fmt/format.h>
+#include <algorithm>
+#include <array>
+
 #include <nlohmann/json.hpp>
 
+#include "audit/boot.h"
 #include "audit/chain.h"
 #include "audit/encoding.h"
+#include "audit/run_order.h"
 #include "audit/store.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -18,18 +22,10 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr const char* kOverwriteType = "claim";  // its name in version 1 of the journal
 constexpr const char* kJournal = "/journal.ndjson";
-constexpr std::size_t kSumLength = std::string_view(R"(,"sum":"01234567"})").size();
-
-std::string with_sum(std::string_view unclosed) {
-  return fmt::format(R"({},"sum":"{}"}})", unclosed, sha256_hex(unclosed).substr(0, 8));
-}
-
-std::string line_of(const Json& json) {
-  const std::string text = json.dump();
-  return with_sum(std::string_view(text).substr(0, text.size() - 1)) + "\n";
-}
+constexpr const char* kSummary = "/summary.json";
+constexpr std::size_t kLargestSummary = 4096;
+constexpr std::array<std::string_view, 5> kTurnNames{"start", "prompt", "mark", "restore", "resumed"};
 
 Json list_json(const Strings& values) {
   Json list = Json::array();
@@ -37,63 +33,48 @@ Json list_json(const Strings& values) {
   return list;
 }
 
-Json save_json(const std::string& origin, const FileState& state) {
-  Json json{{"type", "save"}, {"path", bytes_to_json(origin)}, {"mode", state.mode}};
-  if (!state.exists()) return json;
-  json["uid"] = state.uid;
-  json["gid"] = state.gid;
-  json["size"] = state.size;
-  json["links"] = state.links;
-  json["mtime"] = state.modified.seconds;
-  json["mtime_ns"] = state.modified.nanoseconds;
-  json["inode"] = state.inode;
-  if (!state.target.empty()) json["target"] = bytes_to_json(state.target);
-  if (!state.content.empty()) json["content"] = state.content;
-  if (state.only_as_parent) json["only_as_parent"] = true;
-  for (const auto& [name, value] : state.xattrs) {
-    json["xattrs"].push_back(bytes_to_json(name));
-    json["xattrs"].push_back(bytes_to_json(value));
-  }
-  return json;
-}
-
-FileState state_from(const Json& json) {
-  FileState state{.mode = static_cast<mode_t>(number_member(json, "mode")),
-                  .uid = static_cast<uid_t>(number_member(json, "uid")),
-                  .gid = static_cast<gid_t>(number_member(json, "gid")),
-                  .size = static_cast<std::uint64_t>(number_member(json, "size")),
-                  .links = static_cast<std::uint64_t>(number_member(json, "links")),
-                  .modified = {number_member(json, "mtime"), number_member(json, "mtime_ns")},
-                  .inode = text_member(json, "inode"),
-                  .target = text_member(json, "target"),
-                  .content = text_member(json, "content"),
-                  .only_as_parent = flag_member(json, "only_as_parent")};
-  const Strings xattrs = list_member(json, "xattrs");
-  for (std::size_t i = 0; i + 1 < xattrs.size(); i += 2) state.xattrs[xattrs[i]] = xattrs[i + 1];
-  return state;
-}
-
-// False if the line is about something else.
-bool apply_to_info(RollbackInfo& info, const std::string& type, const Json& line) {
+void apply_to_info(RollbackInfo& info, std::string_view type, const Json& line) {
   if (type == "start") {
     info.started = text_member(line, "time");
     info.argv = list_member(line, "argv");
     info.workspace = text_member(line, "workspace");
     info.exclusions = list_member(line, "exclusions");
   } else if (type == "end") {
-    info.change_count = static_cast<std::uint64_t>(number_member(line, "change_count"));
+    info.ended = text_member(line, "time");
     info.killed = flag_member(line, "killed");
-  } else if (type == "restored") {
-    info.restored = flag_member(line, "complete");
-  } else {
-    return false;
+    if (const std::int64_t count = number_member(line, "change_count", -1); count >= 0) info.change_count = count;
   }
-  return true;
+  if (type == "restored" || type == "mark") info.restored = flag_member(line, "complete");
+  info.lost = info.lost || flag_member(line, "lost");
 }
 
-bool was_directory(const Layout& layout, const std::string& path) {
-  const auto before = layout.saved.find(layout.origin_of(path).value_or(""));
-  return before != layout.saved.end() && before->second.is_directory();
+Json read_summary(const std::string& directory) {
+  return parse_object(try_read_file(directory + kSummary, kLargestSummary).value_or(""));
+}
+
+std::uint64_t synced_length(const Json& summary) {
+  return static_cast<std::uint64_t>(number_member(summary, "length"));
+}
+
+std::int64_t last_sign_of_life(const std::string& directory) {
+  constexpr std::int64_t kSlack = std::int64_t{4} * kHeartbeatMilliseconds * 1'000'000;
+  return state_of(open_path(directory, O_PATH).get()).modified.total() + kSlack;
+}
+
+bool is_being_restored(const std::string& directory) {
+  const Fd handle = open_path(directory, O_RDONLY | O_DIRECTORY);
+  return ::flock(handle.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
+Fd lock_for_restoring(const std::string& directory, const std::string& id) {
+  Fd handle = open_path(directory, O_RDONLY | O_DIRECTORY);
+  // is_being_restored() holds it for an instant.
+  for (int tries = 0; ::flock(handle.get(), LOCK_EX | LOCK_NB) != 0; ++tries) {
+    if (errno != EWOULDBLOCK) throw_errno("rollback-failed", "lock " + directory);
+    if (tries == 50) throw Error("run-is-live", "run " + id + " is being restored", "wait for that", 1);
+    ::usleep(10000);
+  }
+  return handle;
 }
 
 bool matches_exclusion(const std::string& pattern, const Strings& names) {
@@ -118,269 +99,271 @@ std::string rollback_pool(const std::string& state_dir) {
 Strings rollback_ids(const std::string& state_dir) {
   Strings ids = list_directory(rollback_root(state_dir));
   std::erase_if(ids, [](const std::string& name) { return !is_run_id(name); });
-  std::ranges::sort(ids);
-  return ids;
+  return in_run_order(state_dir, std::move(ids));
 }
 
-std::string fingerprint(const std::string& path, const FileState& state) {
-  return sha256_hex(fmt::format("{}/{}/{}/{}.{}/{}", base_name(path), state.mode, state.size, state.modified.seconds,
-                                state.modified.nanoseconds, state.target))
-      .substr(0, 20);
+std::string_view name_of(Turn::Kind kind) {
+  return kTurnNames.at(static_cast<std::size_t>(kind));
 }
 
 RollbackInfo RollbackInfo::peek(const std::string& state_dir, const std::string& id) {
-  const std::string path = join_path(rollback_root(state_dir), id) + kJournal;
-  RollbackInfo info{.id = id, .started = start_time_of(id), .running = is_run_locked(path)};
-  const Fd journal = open_path(path, O_RDONLY | O_NONBLOCK);
+  const std::string directory = join_path(rollback_root(state_dir), id);
+  RollbackInfo info{.id = id, .started = start_time_of(id), .running = is_run_locked(directory + kJournal)};
+  const Fd journal = open_path(directory + kJournal, O_RDONLY | O_NONBLOCK);
+  if (!journal && errno != ENOENT) throw_errno("file-unreadable", "read " + directory + kJournal);
+  const std::uint64_t length = journal ? state_of(journal.get()).size : 0;
+  const Json summary = read_summary(directory);
+  const bool is_summed_up = length > 0 && synced_length(summary) == length;
+  std::string boot;
   LineReader reader(journal.get());
   while (const auto line = reader.next()) {
-    const std::string type(type_of_line(*line));
-    if (type == "start" || type == "end" || type == "restored") apply_to_info(info, type, parse_object(*line));
+    const std::string_view type = type_of_line(*line);
+    if (type != "start" && type != "end" && type != "restored" && type != "mark") continue;
+    const Json json = parse_object(*line);
+    apply_to_info(info, type, json);
+    if (type == "start") boot = text_member(json, "boot");
+    if (is_summed_up) break;
   }
+  if (is_summed_up) {
+    apply_to_info(info, "end", summary);
+    apply_to_info(info, "restored", summary);
+    info.bytes = number_member(summary, "bytes");
+  }
+  const bool is_cut = info.workspace.empty() || length < synced_length(summary) ||
+                      (info.ended.empty() && !boot.empty() && boot != boot_of(directory));
+  info.lost = info.lost || (is_cut && !info.running);
+  info.running = info.running || is_being_restored(directory);
   return info;
 }
 
-RollbackRecord::RollbackRecord(const std::string& state_dir, const std::string& id)
-    : directory_(join_path(rollback_root(state_dir), id)), objects_(directory_ + "/objects"), info_{.id = id} {}
-
-RollbackRecord RollbackRecord::create(const std::string& state_dir, RollbackInfo info) {
-  RollbackRecord record(state_dir, info.id);
-  make_directories(record.directory_);
-  try {
-    record.journal_ = open_path(record.directory_ + kJournal, O_RDWR | O_CREAT | O_EXCL, 0600);
-    insist(record.journal_ && take_run_lock(record.journal_.get()));
-    record.append({{"type", "start"},
-                   {"version", 1},
-                   {"time", format_time()},
-                   {"argv", list_json(info.argv)},
-                   {"workspace", bytes_to_json(info.workspace)},
-                   {"exclusions", list_json(info.exclusions)}});
-  } catch (const SystemFailure& failure) {
-    if (failure.error != EEXIST) remove_tree(record.directory_);
-    errno = failure.error;
-    throw_errno("rollback-unwritable", "start the rollback journal in " + record.directory_);
-  }
-  return record;
-}
-
-RollbackRecord RollbackRecord::load(const std::string& state_dir, const std::string& id) {
-  RollbackRecord record(state_dir, id);
-  record.journal_ = open_path(record.directory_ + kJournal, O_RDWR | O_NONBLOCK);
-  if (!record.journal_ && errno == ENOENT) {
-    throw Error("rollback-damaged", "the journal of run " + id + " is missing", "see `cordon rollback cleanup`", 1);
-  }
-  if (!record.journal_) throw_errno("file-unreadable", "open " + record.directory_ + kJournal);
-  const bool running = !take_run_lock(record.journal_.get());
-  record.replay();
-  record.info_.running = running;
-  // The writer died inside a rename, so the disk has to say how it went.
-  if (const auto rename = record.renaming_) {
-    try {
-      const bool at_source = !rename->from.empty() && state_at(rename->from).inode == rename->inode;
-      record.after_rename(rename->from.empty() ? state_at(rename->to).inode != rename->inode : !at_source);
-    } catch (const SystemFailure& failure) {
-      errno = failure.error;
-      throw_errno("rollback-failed", "look at " + rename->from + " and " + rename->to);
-    }
-  }
-  return record;
-}
-
-// An unfinished last line allowed no change, and is written over.
-void RollbackRecord::replay() {
-  LineReader reader(journal_.get());
-  std::uint64_t number = 0;
-  while (const auto line = reader.next()) {
-    const Json json = parse_object(*line);
-    const bool sound = line->size() > kSumLength && with_sum(line->substr(0, line->size() - kSumLength)) == *line;
-    if (++number == 1 && sound && number_member(json, "version") != 1) {
-      throw Error("rollback-version", "run " + info_.id + " was saved by a newer cordon", "use that version", 1);
-    }
-    if (!sound) {
-      throw Error("rollback-damaged", fmt::format("line {} of {}{} is damaged", number, directory_, kJournal),
-                  "the old contents are still in objects/ beside it, named as its other lines say", 1);
-    }
-    apply(json);
-  }
-  length_ = reader.offset();
-}
-
-void RollbackRecord::apply(const Json& line) {
-  const std::string type = text_member(line, "type");
-  const std::string path = text_member(line, "path");
-  if (type == "restored") shared_.clear();
-  if (apply_to_info(info_, type, line)) return;
-  if (type == "save") {
-    const FileState& state = layout_.saved[path] = state_from(line);
-    if (state.is_hard_linked() && !state.content.empty()) linked_origins_.emplace(state.inode, path);
-  } else if (type == "rename") {
-    renaming_ = {text_member(line, "from"), text_member(line, "to"), flag_member(line, "exchange"),
-                 text_member(line, "inode")};
-  } else if (type == "renamed") {
-    if (renaming_ && flag_member(line, "succeeded"))
-      layout_.rename(renaming_->from, renaming_->to, renaming_->exchange);
-    renaming_.reset();
-  } else if (type == "new") {
-    layout_.mark_new(path);
-  } else if (type == "adopt") {
-    layout_.adopt(path, list_member(line, "children"));
-  } else if (type == "left") {
-    for (std::string& print : list_member(line, "fingerprints")) fingerprints_.insert(std::move(print));
-  } else if (type == kOverwriteType) {
-    shared_.insert(text_member(line, "inode"));
-    fingerprints_.insert(text_member(line, "becomes"));
-  }
-}
-
-void RollbackRecord::append(const Json& line) {
-  if (!info_.running) {
-    const std::string text = unwritten_ + line_of(line);
-    const auto end = static_cast<off_t>(length_);
-    if (::lseek(journal_.get(), end, SEEK_SET) < 0 || !write_all(journal_.get(), text)) {
-      const int error = errno;
-      insist(::ftruncate(journal_.get(), end) == 0);
-      throw SystemFailure{error};
-    }
-    length_ += text.size();
-    unwritten_.clear();
-  }
-  apply(line);
-}
-
-bool RollbackRecord::excludes(std::string_view path) const {
-  if (info_.exclusions.empty()) return false;
-  const Strings names = split(is_within(path, info_.workspace) ? path.substr(info_.workspace.size()) : path, '/');
-  return std::ranges::any_of(info_.exclusions, [&](const std::string& pattern) {
+bool RollbackInfo::excludes(std::string_view path) const {
+  if (exclusions.empty()) return false;
+  const Strings names = split(is_within(path, workspace) ? path.substr(workspace.size()) : path, '/');
+  return std::ranges::any_of(exclusions, [&](const std::string& pattern) {
     return pattern.starts_with('/') ? is_within(path, lexical_path(pattern)) : matches_exclusion(pattern, names);
   });
 }
 
-void RollbackRecord::save(const std::string& origin, const FileState& state) {
-  append(save_json(origin, state));
+DirectoryMove DirectoryMove::in_line(const Json& line) {
+  return {text_member(line, "from"), text_member(line, "to"), flag_member(line, "exchange"),
+          text_member(line, "inode")};
 }
 
-void RollbackRecord::remember(const std::string& path) {
-  save_once(std::string(parent_path(path)), true, false);
-  save_once(path, false, false);
+bool DirectoryMove::has_happened() const {
+  return state_at(from.empty() ? to : from).inode != inode;
 }
 
-void RollbackRecord::save_once(const std::string& path, bool only_as_parent, bool even_if_excluded) {
-  const auto origin = layout_.origin_of(path);
-  if (!origin) return;
-  const auto known = layout_.saved.find(*origin);
-  const FileState* earlier = known == layout_.saved.end() ? nullptr : &known->second;
-  const bool lacks_content = earlier != nullptr && earlier->is_file() && earlier->content.empty();
-  if (earlier != nullptr && !lacks_content && (only_as_parent || !earlier->only_as_parent)) return;
-  if (!even_if_excluded && excludes(*origin)) return;
-  const auto entry = Entry::find(path);
-  if (!entry) return;
-  FileState state = entry->state();
-  if (only_as_parent && !state.is_directory()) return;
-  if (earlier != nullptr && earlier->only_as_parent) {
-    if (!state.is_directory()) state = *earlier;
-    state.modified = earlier->modified;
-    state.only_as_parent = false;
-  } else {
-    state.only_as_parent = only_as_parent;
-  }
-  // Through another of its names, the file may have changed already.
-  if (const auto twin = linked_origins_.find(state.inode); state.is_file() && twin != linked_origins_.end()) {
-    return save(*origin, FileState(layout_.saved.at(twin->second)));
-  }
-  if (state.is_file()) return save_file(*origin, *entry, std::move(state));
-  if (state.is_directory() && entry->state().exists()) state.xattrs = read_xattrs(entry->handle().get());
-  save(*origin, state);
-}
+RollbackRecord::RollbackRecord(std::string state_dir, const std::string& id, Fd journal)
+    : state_dir_(std::move(state_dir)),
+      directory_(join_path(rollback_root(state_dir_), id)),
+      file_(std::move(journal), directory_ + kJournal),
+      objects_(directory_ + "/objects"),
+      info_{.id = id} {}
 
-void RollbackRecord::save_file(const std::string& origin, const Entry& entry, FileState state) {
-  // Reading it takes a change of mode, which a kill must not make last.
-  if ((state.mode & S_IRUSR) == 0) save(origin, state);
-  const Fd file = entry.open(O_RDONLY);
-  state.xattrs = read_xattrs(file.get());
-  state.content = objects_.save(file.get());
-  save(origin, state);
-}
-
-bool RollbackRecord::matters(const std::string& path) const {
-  return !path.empty() && (layout_.has_placed_within(path) || !excludes(layout_.origin_of(path).value_or(path)));
-}
-
-void RollbackRecord::save_tree(const std::string& path) {
-  for (Strings pending{path}; !pending.empty();) {
-    const std::string next = std::move(pending.back());
-    pending.pop_back();
-    if (!matters(next)) continue;
-    save_once(next, false, false);
-    const auto entry = Entry::find(next);
-    if (!entry || !entry->state().is_directory()) continue;
-    for (const std::string& name : entry->children()) pending.push_back(join_path(next, name));
-  }
-}
-
-void RollbackRecord::before_rename(const std::string& from, const std::string& to, bool exchange) {
-  renaming_.reset();
-  if (from == to || (!matters(from) && !matters(to))) return;
-  for (const std::string& side : {from, to}) {
-    if (!side.empty()) remember(side);
-  }
-  const FileState source = from.empty() ? FileState{} : state_at(from);
-  const FileState target = to.empty() ? FileState{} : state_at(to);
-  // What comes in from outside may be a directory, which must not pass for one that once had its name.
-  const bool comes_in = from.empty() || (exchange && to.empty());
-  const bool moves_directory = source.is_directory() || (exchange && target.is_directory());
-  if (!moves_directory && !(comes_in && was_directory(layout_, from.empty() ? to : from))) return;
-  if (to.empty()) save_tree(from);
-  if (from.empty() && exchange) save_tree(to);
-  for (const std::string& side : {from, to}) {
-    if (!side.empty()) save_once(side, false, true);
-  }
-  append({{"type", "rename"},
-          {"from", bytes_to_json(from)},
-          {"to", bytes_to_json(to)},
-          {"exchange", exchange},
-          {"inode", from.empty() ? target.inode : source.inode}});
-}
-
-void RollbackRecord::after_rename(bool succeeded) noexcept {
-  if (!renaming_) return;
-  const Json line{{"type", "renamed"}, {"succeeded", succeeded}};
+std::unique_ptr<RollbackRecord> RollbackRecord::create(const std::string& state_dir, const RollbackInfo& info) {
+  const std::string directory = join_path(rollback_root(state_dir), info.id);
+  make_directories(directory);
+  note_run_started(state_dir, info.id);
   try {
-    append(line);
-  } catch (const SystemFailure&) {
-    unwritten_ = line_of(line);
-    apply(line);
+    Fd journal = open_path(directory + kJournal, O_RDWR | O_CREAT | O_EXCL, 0600);
+    insist(journal && take_run_lock(journal.get()));
+    auto record = std::make_unique<RollbackRecord>(state_dir, info.id, std::move(journal));
+    record->info_.running = true;
+    record->append({{"type", "start"},
+                    {"version", kJournalVersion},
+                    {"time", format_time()},
+                    {"argv", list_json(info.argv)},
+                    {"workspace", bytes_to_json(info.workspace)},
+                    {"exclusions", list_json(info.exclusions)},
+                    {"boot", boot_of(directory)}});
+    return record;
+  } catch (const SystemFailure& failure) {
+    if (failure.error != EEXIST) remove_tree(directory);
+    errno = failure.error;
+    throw_errno("rollback-unwritable", "start the rollback journal in " + directory);
   }
 }
 
-void RollbackRecord::mark_new(const std::string& path) {
-  append({{"type", "new"}, {"path", bytes_to_json(path)}});
-}
-
-void RollbackRecord::adopt(const std::string& path, const Strings& children) {
-  append({{"type", "adopt"}, {"path", bytes_to_json(path)}, {"children", list_json(children)}});
-}
-
-void RollbackRecord::end(const Strings& fingerprints, std::uint64_t change_count, bool killed) {
-  constexpr std::ptrdiff_t kPerLine = 1000;
-  for (auto first = fingerprints.begin(); first != fingerprints.end();) {
-    const auto last = first + std::min(kPerLine, fingerprints.end() - first);
-    append({{"type", "left"}, {"fingerprints", list_json({first, last})}});
-    first = last;
+std::unique_ptr<RollbackRecord> RollbackRecord::load(const std::string& state_dir, const std::string& id,
+                                                     Purpose purpose) {
+  const std::string directory = join_path(rollback_root(state_dir), id);
+  const bool writes = purpose == Purpose::restore;
+  Fd journal = open_path(directory + kJournal, (writes ? O_RDWR : O_RDONLY) | O_NONBLOCK);
+  if (!journal && errno != ENOENT) throw_errno("file-unreadable", "open " + directory + kJournal);
+  const bool found = static_cast<bool>(journal);
+  auto record = std::make_unique<RollbackRecord>(state_dir, id, std::move(journal));
+  if (writes) record->restore_lock_ = lock_for_restoring(directory, id);
+  // Before the journal is read: a writer that ends meanwhile must not pass for a killed one.
+  const bool is_restored = !writes && is_being_restored(directory);
+  const bool running = is_run_locked(directory + kJournal);
+  const std::uint64_t expected = synced_length(read_summary(directory));
+  if (found) record->read_on();
+  if (record->turns_.empty()) {
+    throw Error("rollback-damaged", "the journal of run " + id + " is lost: it is " + (found ? "empty" : "missing"),
+                "nothing of that run can be undone; `cordon rollback cleanup " + id + "` removes it", 1);
   }
-  append({{"type", "end"}, {"time", format_time()}, {"change_count", change_count}, {"killed", killed}});
+  record->info_.running = running && record->info_.ended.empty();
+  record->info_.lost = record->info_.lost || record->file_.length() < expected || record->file_.ends_in_zeros();
+  try {
+    if (record->info_.running || is_restored) {
+      if (record->busy_since_ && !writes) record->authorship_.add_span(*record->busy_since_, Authorship::kForEver);
+    } else {
+      record->settle(writes);
+    }
+  } catch (const SystemFailure& failure) {
+    errno = failure.error;
+    throw_errno("rollback-failed", "work out what run " + id + " left behind");
+  }
+  return record;
 }
 
-void RollbackRecord::begin_overwrite(const FileState& file, const FileState& becomes) {
-  append({{"type", kOverwriteType}, {"inode", file.inode}, {"becomes", fingerprint(file.inode, becomes)}});
+void RollbackRecord::read_on() {
+  file_.read_on([this](std::string_view type, std::string_view line, LinePlace place) {
+    if (type == "before" || type == "save") return;
+    apply(type, type == "overview" ? Json() : parse_object(line), place);
+  });
+}
+
+void RollbackRecord::catch_up() {
+  read_on();
+  if (restoring_) settle(true);
+}
+
+// Says what a killed writer could not. A reader works it out anew each time.
+void RollbackRecord::settle(bool writes) {
+  const bool restarted = !boot_.empty() && boot_ != boot_of(directory_);
+  if (restarted) authorship_.ignore_sizes();
+  const std::int64_t alive_until = last_sign_of_life(directory_);
+  const auto say = [&](const Json& line) { writes ? append(line) : apply(text_member(line, "type"), line, {}); };
+  const auto ending = [&](const char* type) {
+    return Json{{"type", type},
+                {"time", FileTime::of(alive_until).text()},
+                {"killed", true},
+                {"lost", info_.lost || restarted},
+                {"alive_until", alive_until}};
+  };
+  if (moving_) say({{"type", "renamed"}, {"succeeded", moving_->has_happened()}});
+  if (restoring_) say(ending("restored"));
+  if (info_.ended.empty() && !info_.running) say(ending("end"));
+}
+
+void RollbackRecord::apply(std::string_view type, const Json& line, LinePlace place) {
+  apply_to_info(info_, type, line);
+  if (type == "start" || type == "mark") {
+    const auto* kind = std::ranges::find(kTurnNames, type == "start" ? "start" : text_member(line, "kind"));
+    turns_.push_back({.kind = kind == kTurnNames.end() ? Turn::Kind::mark : Turn::Kind(kind - kTurnNames.begin()),
+                      .label = text_member(line, "label"),
+                      .started = text_member(line, "time"),
+                      .offset = place.offset,
+                      .back_to = static_cast<std::size_t>(number_member(line, "back_to")),
+                      .of_chosen_paths = flag_member(line, "of_chosen_paths"),
+                      .discards = flag_member(line, "discards")});
+    restoring_ = turns_.back().kind == Turn::Kind::restore;
+    if (line.contains("boot")) boot_ = text_member(line, "boot");
+    if (type == "start" && file_.version() == 1) {
+      authorship_.expect_version_1();
+      busy_since_ = 0;
+    }
+  } else if (turns_.empty()) {
+    return;
+  } else if (type == "left") {
+    apply_left(line);
+  } else if (type == "end" || type == "restored") {
+    turns_.back().interrupted = turns_.back().interrupted || (restoring_ && flag_member(line, "killed"));
+    apply_ending(line);
+  } else if (type == "command") {
+    turns_.back().commands.push_back(text_member(line, "text"));
+  } else if (type == "overview") {
+    turns_.back().overview = place;
+  } else if (type == "rename") {
+    moving_ = DirectoryMove::in_line(line);
+  } else if (type == "renamed") {
+    moving_.reset();
+  } else if (type == "claim") {  // version 1: a restore began to overwrite a file in place
+    authorship_.hold(text_member(line, "inode"));
+  }
+}
+
+void RollbackRecord::apply_left(const Json& line) {
+  for (const std::string& print : list_member(line, "fingerprints"))
+    authorship_.add(parse_unsigned(print.substr(0, 2 * sizeof(Fingerprint)), 16).value_or(0));
+  for (const std::string& inode : list_member(line, "released")) authorship_.release(inode);
+  for (const std::string& inode : list_member(line, "held")) authorship_.hold(inode);
+  if (!line.contains("time")) return;
+  const std::int64_t since = number_member(line, "busy_since");
+  busy_since_ = since == 0 ? std::nullopt : std::optional(since);
+  turns_.back().last_change = text_member(line, "time");
+}
+
+void RollbackRecord::apply_ending(const Json& line) {
+  const std::int64_t until = number_member(line, "alive_until");
+  if (busy_since_ && until != 0) authorship_.add_span(*busy_since_, until);
+  if (!info_.ended.empty()) authorship_.end_holds(until);
+  // After a restore of a live run, the run may have been killed too.
+  if (!info_.ended.empty() || !flag_member(line, "killed")) busy_since_.reset();
+  restoring_ = false;
+}
+
+bool RollbackRecord::was_interrupted() const {
+  return info_.killed || std::ranges::any_of(turns_, &Turn::interrupted);
+}
+
+void RollbackRecord::append(const Json& line) {
+  std::string text = line.dump();
+  text.pop_back();
+  apply(text_member(line, "type"), line, file_.append(text));
+}
+
+void RollbackRecord::begin_turn(const Turn& turn) {
+  Json line{{"type", "mark"}, {"kind", name_of(turn.kind)}, {"time", format_time()}, {"label", bytes_to_json(turn.label)}};
+  if (turn.kind == Turn::Kind::restore)
+    line.update({{"back_to", turn.back_to}, {"of_chosen_paths", turn.of_chosen_paths}, {"discards", turn.discards}, {"boot", boot_of(directory_)}});
+  append(line);
+}
+
+void RollbackRecord::note_gap() {
+  if (!std::exchange(info_.lost, true)) file_.append_or_postpone(R"({"type":"gap","lost":true)");
+}
+
+void RollbackRecord::end_run(std::uint64_t change_count) {
+  append({{"type", "end"},
+          {"time", format_time()},
+          {"change_count", change_count},
+          {"killed", false},
+          {"alive_until", FileTime::now().total()}});
 }
 
 void RollbackRecord::end_restore(bool complete) {
-  append({{"type", "restored"}, {"time", format_time()}, {"complete", complete}});
+  append({{"type", "restored"},
+          {"time", format_time()},
+          {"complete", complete},
+          {"lost", info_.lost},
+          {"alive_until", FileTime::now().total()}});
 }
 
-bool RollbackRecord::is_as_left(const std::string& path, const FileState& state) const {
-  return !info_.change_count || !state.exists() || state.is_directory() || shared_.contains(state.inode) ||
-         fingerprints_.contains(fingerprint(path, state)) || fingerprints_.contains(fingerprint(state.inode, state));
+void RollbackRecord::sync() {
+  objects_.sync();
+  insist(::fdatasync(file_.fd()) == 0);
+  if (std::exchange(names_synced_, true)) return;
+  for (const std::string& directory : {directory_, rollback_root(state_dir_), state_dir_}) sync_path(directory);
+}
+
+void RollbackRecord::close() {
+  if (info_.ended.empty()) return;
+  objects_.share(rollback_pool(state_dir_));
+  std::uint64_t blocks = static_cast<std::uint64_t>(status_of(file_.fd()).value_or(FileStatus{}).st_blocks);
+  for (const std::string& name : list_directory(directory_ + "/objects"))
+    blocks += static_cast<std::uint64_t>(link_status_of(directory_ + "/objects/" + name).value_or(FileStatus{}).st_blocks);
+  constexpr std::uint64_t kOwnBytes = 3 * 4096;  // the two directories and the summary
+  const Json summary{{"length", file_.length()},
+                     {"bytes", blocks * 512 + kOwnBytes},
+                     {"time", info_.ended},
+                     {"change_count", info_.change_count ? Json(*info_.change_count) : Json()},
+                     {"killed", info_.killed},
+                     {"lost", info_.lost},
+                     {"complete", info_.restored}};
+  // Without it the journal is read, so a failure costs only time.
+  write_all(open_path(directory_ + kSummary, O_WRONLY | O_CREAT | O_TRUNC, 0600).get(), summary.dump());
 }
 
 }  // namespace cordon

@@ -8,6 +8,8 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/random.h"
+#include "rollback/git_index.h"
+#include "rollback/journal.h"
 
 namespace cordon {
 namespace {
@@ -20,7 +22,11 @@ struct Conflict {
   const char* cause;
 };
 
-constexpr Conflict kChangedSince{"changed after the run"};
+struct Unsaved {
+  int error;
+};
+
+constexpr Conflict kChangedSince{"changed after the run, or by someone else during it"};
 
 bool is_under_any(const PathSet& roots, std::string_view path) {
   if (path.empty() || roots.empty()) return false;
@@ -32,26 +38,45 @@ void add_with_ancestors(PathSet& paths, std::string_view path) {
   while (paths.emplace(path).second && path.size() > 1) path = parent_path(path);
 }
 
+// A change with its old state, which is too large to keep for them all.
+struct Step {
+  Step(const Baseline& baseline, const Change& change)
+      : kind(change.kind),
+        path(change.path),
+        location(change.location),
+        before(kind == Kind::created ? FileState{} : baseline.before(path)) {}
+
+  Kind kind;
+  std::string path;
+  std::string location;
+  FileState before;
+};
+
 class Selection {
  public:
-  explicit Selection(const Strings& paths) : chosen_(paths.begin(), paths.end()) {
+  Selection(const Baseline& baseline, const Strings& paths) : baseline_(baseline), chosen_(paths.begin(), paths.end()) {
     for (const std::string& path : paths) add_with_ancestors(needed_, path);
   }
 
   bool calls_for(const Change& change) const {
     if (is_under_any(chosen_, change.path) || is_under_any(chosen_, change.location)) return true;
     if (is_out_of_place(change) && needed_.contains(change.path)) return true;
-    if (change.before.is_hard_linked() && linked_.contains(change.before.inode)) return true;
-    if (change.kind == Kind::deleted && displaced_.contains(change.before.inode)) return true;
-    const bool intrudes = change.kind == Kind::created || change.kind == Kind::renamed;
-    return intrudes && (is_under_any(chosen_, change.slot) || is_under_any(cleared_, change.slot));
+    if (S_ISREG(change.mode_before) && (!linked_.empty() || (change.kind == Kind::deleted && !displaced_.empty()))) {
+      const std::string inode = baseline_.before(change.path).inode;
+      if (linked_.contains(inode) || (change.kind == Kind::deleted && displaced_.contains(inode))) return true;
+    }
+    if (change.kind != Kind::created && change.kind != Kind::renamed) return false;
+    const std::string slot = baseline_.layout().slot_of(std::string(change.location));
+    return is_under_any(chosen_, slot) || is_under_any(cleared_, slot);
   }
 
   void add(const Change& change) {
+    const Step step(baseline_, change);
+    const FileState now = S_ISREG(change.mode_now) ? baseline_.look(step.location).state : FileState{};
     if (change.kind != Kind::created) add_with_ancestors(needed_, change.path);
-    if (is_out_of_place(change)) cleared_.insert(change.path);
-    if (change.before.is_hard_linked()) linked_.insert(change.before.inode);
-    if (change.now.is_file() && change.now.inode != change.before.inode) displaced_.insert(change.now.inode);
+    if (is_out_of_place(change)) cleared_.insert(step.path);
+    if (step.before.is_hard_linked()) linked_.insert(step.before.inode);
+    if (now.is_file() && now.inode != step.before.inode) displaced_.insert(now.inode);
   }
 
  private:
@@ -59,6 +84,7 @@ class Selection {
     return change.kind == Kind::deleted || change.kind == Kind::renamed;
   }
 
+  const Baseline& baseline_;
   PathSet chosen_;
   PathSet needed_;                   // origins that must be in their places
   PathSet cleared_;                  // places that must be given up
@@ -70,141 +96,157 @@ class Selection {
 // directories' metadata from the bottom up. Each step looks at the disk first, so any of them can be done twice.
 class Restorer {
  public:
-  Restorer(RollbackRecord& record, const std::vector<Change>& plan, const RestoreOptions& options)
-      : record_(record), layout_(record.layout()), plan_(plan), options_(options) {
-    for (const auto& [origin, before] : layout_.saved) {
-      if (before.is_hard_linked()) names_by_inode_[before.inode].push_back(origin);
+  Restorer(RollbackJournal& journal, Baseline& baseline, const Changes& plan, const RestoreOptions& options)
+      : journal_(journal), baseline_(baseline), layout_(baseline.layout()), plan_(plan), options_(options) {
+    for (const auto& [origin, saved] : layout_.saved()) {
+      if (saved.is_hard_linked) names_by_inode_[baseline.before(origin).inode].emplace_back(origin);
     }
   }
 
   RestoreResult run() {
     for (const Change& change : plan_) {
-      if (!is_held(change) || !blocked_.insert(change.held_repository).second) continue;
-      result_.problems.push_back({change.held_repository, "used after the run, so it is left whole", true});
+      if (!is_held(change) || git_dir_of(change.path).empty()) continue;
+      if (const auto [git_dir, is_new] = blocked_.emplace(git_dir_of(change.path)); is_new)
+        result_.problems.push_back({*git_dir, "used after the run, so it is left whole", true});
     }
     for (const Change& change : std::views::reverse(plan_)) {
-      if (change.kind == Kind::created) step(change, [&] { remove_created(change); });
+      if (change.kind == Kind::created) step(change, &Restorer::remove_created);
     }
     // First, so that lost names can be linked to them.
     for (const Change& change : plan_) {
-      if (is_in_place(change)) step(change, [&] { rewrite_in_place(change); });
+      if (change.in_place) step(change, &Restorer::rewrite_in_place);
     }
     for (const Change& change : plan_) {
-      if (change.kind == Kind::created || is_in_place(change)) continue;
-      if (is_under_any(blocked_, change.path)) continue;
-      const bool done = step(change, [&] { change.before.is_directory() ? put_directory(change) : put_file(change); });
-      if (!done) blocked_.insert(change.path);
+      if (change.kind == Kind::created || change.in_place || is_under_any(blocked_, change.path)) continue;
+      if (!step(change, S_ISDIR(change.mode_before) ? &Restorer::put_directory : &Restorer::put_file))
+        blocked_.emplace(change.path);
     }
     remove_emptied_directories();
     finish_directories();
-    record_.end_restore(options_.paths.empty() && result_.problems.empty());
     return std::move(result_);
   }
 
  private:
   bool attempt(const std::string& path, const std::function<void()>& action) {
+    bool done = false;
     try {
       action();
-      return true;
+      done = true;
     } catch (const Conflict& conflict) {
       if (reported_.insert(path).second) result_.problems.push_back({path, conflict.cause, true});
+    } catch (const Unsaved& failure) {
+      result_.problems.push_back({path, "what is there now cannot be saved (" + errno_text(failure.error) +
+                                            "); --discard restores without saving it"});
     } catch (const SystemFailure& failure) {
       const bool blocked = failure.error == ELOOP || failure.error == ENOTDIR;
       result_.problems.push_back({path, failure.error == EBADMSG ? "its saved content is damaged"
                                         : blocked                ? "a directory above it is now a symlink or a file"
                                                                  : errno_text(failure.error)});
     }
-    return false;
+    journal_.after_call();
+    return done;
   }
 
-  bool is_held(const Change& change) const { return !options_.force && !change.held_repository.empty(); }
+  // The journal saves what a restore changes, as it does for a run.
+  void announce(const std::string& path) const {
+    if (const int error = journal_.before_change(path)) throw Unsaved{error};
+  }
 
-  bool step(const Change& change, const std::function<void()>& action) {
-    const bool done = !is_held(change) && attempt(change.path, action);
+  bool is_held(const Change& change) const { return !options_.force && change.in_held_repository; }
+
+  bool step(const Change& change, void (Restorer::*action)(const Step&)) {
+    const bool done = !is_held(change) && attempt(std::string(change.path), [&] { (this->*action)(Step(baseline_, change)); });
     result_.restored += done ? 1 : 0;
     if (options_.on_progress) options_.on_progress(++steps_, plan_.size());
     return done;
   }
 
   void check_expendable(const std::string& path, const FileState& now) const {
-    if (!options_.force && !record_.is_as_left(path, now)) throw Conflict(kChangedSince);
+    if (!options_.force && !baseline_.is_as_left(path, now)) throw Conflict(kChangedSince);
   }
 
-  void remove_created(const Change& change) {
-    const auto entry = Entry::find(change.path, kChange);
-    const FileState now = entry ? entry->state() : FileState{};
+  // The state is taken before anything is unlocked, which the journal must not see.
+  void prepare_to_replace(const std::string& path) const {
+    check_expendable(path, state_at(path));
+    announce(path);
+  }
+
+  void remove_created(const Step& change) {
+    const FileState now = state_at(change.path);
     if (!now.exists()) return;
-    check_expendable(change.path, now);
-    if (::unlinkat(entry->directory(), entry->name(), now.is_directory() ? AT_REMOVEDIR : 0) == 0) return;
+    prepare_to_replace(change.path);
+    const Entry entry = Entry::at(change.path, kChange);
+    if (::unlinkat(entry.directory(), entry.name(), now.is_directory() ? AT_REMOVEDIR : 0) == 0) return;
     insist(errno == ENOTEMPTY || errno == EEXIST);
     not_yet_empty_.insert(now.inode);
   }
 
-  // A file with other names must keep its inode, or they would keep the run's content.
-  static bool is_in_place(const Change& change) {
-    const FileState& before = change.before;
-    if (!before.is_file() || !change.now.is_file()) return false;
-    return before.content.empty() ||
-           (before.inode == change.now.inode && (before.is_hard_linked() || change.kind == Kind::metadata));
-  }
-
-  void rewrite_in_place(const Change& change) {
-    const Entry entry = Entry::at(change.location);
-    const FileState now = entry.state();
-    const auto difference = compare_file(change.before, change.location, now);
-    if (!difference) return;
-    check_expendable(change.location, now);
-    const Fd content = difference == Kind::modified ? record_.objects().open_verified(change.before.content) : Fd();
-    record_.begin_overwrite(now, change.before);
-    if (content) copy_content(content.get(), entry.open(O_WRONLY | O_TRUNC).get());
+  void rewrite_in_place(const Step& change) {
     FileState wanted = change.before;
+    const auto difference = compare_file(wanted, baseline_.look(change.location));
+    if (!difference) return;
+    prepare_to_replace(change.location);
+    const Entry entry = Entry::at(change.location);
+    if (difference == Kind::modified) {
+      objects_.verify(wanted.content, wanted.size);
+      objects_.copy_to(wanted.content, wanted.size, entry.open(O_WRONLY | O_TRUNC).get());
+    }
     if (wanted.content.empty()) wanted.xattrs = read_xattrs(entry.handle().get());
     apply_metadata(entry.handle().get(), wanted);
   }
 
   void move_directory(const std::string& from, const std::string& to) {
-    record_.before_rename(from, to, false);
-    const Entry source = Entry::at(from, kChange);
-    const Entry target = Entry::at(to, kChange);
-    const Unlock its_parent_link(source.handle().get(), S_IWUSR);
-    const bool moved = ::renameat(source.directory(), source.name(), target.directory(), target.name()) == 0;
-    const int error = errno;
-    record_.after_rename(moved);
-    if (!moved) throw SystemFailure{error};
+    if (const int error = journal_.before_rename(from, true, to, true, false)) throw Unsaved{error};
+    try {
+      const Entry source = Entry::at(from, kChange);
+      const Entry target = Entry::at(to, kChange);
+      const Unlock its_parent_link(source.handle().get(), S_IWUSR);
+      insist(::renameat(source.directory(), source.name(), target.directory(), target.name()) == 0);
+    } catch (const SystemFailure&) {
+      journal_.after_rename(false);
+      throw;
+    }
+    journal_.after_rename(true);
+    journal_.after_call();
+    if (const auto origin = layout_.origin_of(to)) layout_.entry(*origin);
+    layout_.rename(from, to, false);
   }
 
   // A directory that cannot go yet is moved aside: it is due somewhere else, or holds something that is.
   void vacate(const std::string& path) {
+    const FileState now = state_at(path);
+    if (!now.exists()) return;
+    prepare_to_replace(path);
     {
       const Entry entry = Entry::at(path, kChange);
-      const FileState now = entry.state();
-      if (!now.exists()) return;
-      check_expendable(path, now);
       if (!now.is_directory()) return insist(::unlinkat(entry.directory(), entry.name(), 0) == 0);
-      if (!layout_.is_renamed(path) && ::unlinkat(entry.directory(), entry.name(), AT_REMOVEDIR) == 0) return;
-      set_aside_.emplace(now.inode, path);
+      if (!layout_.is_renamed(path) && ::unlinkat(entry.directory(), entry.name(), AT_REMOVEDIR) == 0)
+        return journal_.after_call();
     }
+    set_aside_.emplace(now.inode, path);
     move_directory(path, join_path(parent_path(path), "cordon-kept-" + random_hex(4)));
   }
 
   // For directories that are not the run's to restore: excluded ones, and those removed after it.
-  static void make_parents(const std::string& path) {
+  void make_parents(const std::string& path) const {
     Strings missing;
     for (std::string up = path; !Entry::find(up);) missing.push_back(up = parent_path(up));
     for (const std::string& directory : std::views::reverse(missing)) {
+      if (state_at(directory).exists()) throw SystemFailure{ENOTDIR};
+      announce(directory);
       const Entry entry = Entry::at(directory, kChange);
-      if (::mkdirat(entry.directory(), entry.name(), 0777) != 0) throw SystemFailure{errno == EEXIST ? ENOTDIR : errno};
+      insist(::mkdirat(entry.directory(), entry.name(), 0777) == 0);
     }
   }
 
-  void put_directory(const Change& change) {
+  void put_directory(const Step& change) {
     const std::string& origin = change.path;
     const auto location = layout_.location_of(origin);
     const bool survives = location && state_at(*location).is_directory();
     if (survives && location == origin) return;
     if (!survives && location && layout_.is_renamed(*location)) {
       if (!options_.force) throw Conflict{"was renamed by the run, and moved or removed after it"};
-      record_.mark_new(*location);
+      layout_.mark_new(*location);
     }
     make_parents(origin);
     if (survives) {
@@ -212,14 +254,15 @@ class Restorer {
       return move_directory(layout_.location_of(origin).value_or(*location), origin);
     }
     if (layout_.is_renamed(origin) || !state_at(origin).is_directory()) vacate(origin);
+    announce(origin);
     const Entry entry = Entry::at(origin, kChange);
     const bool occupied = entry.state().exists();
-    if (layout_.origin_of(origin) != origin) record_.adopt(origin, occupied ? entry.children() : Strings{});
+    if (layout_.origin_of(origin) != origin) layout_.adopt(origin, occupied ? entry.children() : Strings{});
     if (!occupied) insist(::mkdirat(entry.directory(), entry.name(), 0700) == 0);
   }
 
   // Another name of the same file that is as it was. The original inode is the best, as it may have names elsewhere.
-  std::optional<std::string> find_twin(const Change& change) {
+  std::optional<std::string> find_twin(const Step& change) {
     if (!change.before.is_hard_linked()) return std::nullopt;
     std::optional<std::string> twin;
     Strings& names = names_by_inode_[change.before.inode];
@@ -227,7 +270,7 @@ class Restorer {
       const auto location = name == change.path ? std::nullopt : layout_.location_of(name);
       const FileState now = location ? state_at(*location) : FileState{};
       const bool is_original = now.inode == change.before.inode;
-      if (!now.is_file() || (twin && !is_original) || compare_file(change.before, *location, now)) continue;
+      if (!now.is_file() || (twin && !is_original) || compare_file(change.before, {now, *location})) continue;
       twin = location;
       if (!is_original) continue;
       std::swap(name, names.front());
@@ -236,17 +279,16 @@ class Restorer {
     return twin;
   }
 
-  void make_file(const Change& change, int directory, const std::string& name) {
+  void make_file(const Step& change, int directory, const std::string& name) {
     const FileState& before = change.before;
     if (const auto twin = find_twin(change)) {
       const Entry source = Entry::at(*twin);
       if (::linkat(source.directory(), source.name(), directory, name.c_str(), 0) == 0) return;
     }
     if (before.is_file()) {
-      const Fd content = record_.objects().open_verified(before.content);
       const Fd file = open_at(directory, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
       insist(static_cast<bool>(file));
-      copy_content(content.get(), file.get());
+      objects_.copy_to(before.content, before.size, file.get());
     } else if (S_ISLNK(before.mode)) {
       insist(::symlinkat(before.target.c_str(), directory, name.c_str()) == 0);
     } else {
@@ -257,15 +299,15 @@ class Restorer {
     apply_metadata(open_at(directory, name, O_PATH | O_NOFOLLOW).get(), before);
   }
 
-  void put_file(const Change& change) {
+  void put_file(const Step& change) {
     const std::string& origin = change.path;
     make_parents(origin);
     if (state_at(origin).is_directory()) vacate(origin);
-    if (layout_.origin_of(origin) != origin) record_.adopt(origin, {});
+    if (layout_.origin_of(origin) != origin) layout_.adopt(origin, {});
+    prepare_to_replace(origin);
     const Entry entry = Entry::at(origin, kChange);
-    check_expendable(origin, entry.state());
     // The same name each time, so that a second try clears what an interrupted one left.
-    const std::string temporary = ".cordon-restore-" + record_.info().id;
+    const std::string temporary = ".cordon-restore-" + baseline_.record().info().id;
     ::unlinkat(entry.directory(), temporary.c_str(), 0);
     try {
       make_file(change, entry.directory(), temporary);
@@ -278,10 +320,13 @@ class Restorer {
 
   void remove_emptied_directories() {
     if (not_yet_empty_.empty() && set_aside_.empty()) return;
-    const std::vector<Change> left = find_changes(record_);
+    const Changes left = list_changes(baseline_);
     for (const Change& change : std::views::reverse(left)) {
-      if (change.kind != Kind::created || !not_yet_empty_.contains(change.now.inode)) continue;
-      attempt(change.path, [&] { remove_created(change); });
+      if (change.kind != Kind::created || !S_ISDIR(change.mode_now)) continue;
+      const Step removal(baseline_, change);
+      attempt(removal.path, [&] {
+        if (not_yet_empty_.contains(state_at(removal.path).inode)) remove_created(removal);
+      });
     }
     for (const auto& [inode, path] : set_aside_) report_if_still_aside(inode, path);
   }
@@ -299,30 +344,34 @@ class Restorer {
   void finish_directories() {
     PathSet changed;
     for (const Change& change : plan_) {
-      if (change.before.is_directory()) changed.insert(change.path);
+      if (S_ISDIR(change.mode_before)) changed.emplace(change.path);
     }
     const PathSet chosen(options_.paths.begin(), options_.paths.end());
-    for (const auto& entry : std::views::reverse(layout_.saved)) {
-      const std::string& origin = entry.first;
-      const FileState& before = entry.second;
-      if (!before.is_directory() || is_under_any(blocked_, origin) || layout_.location_of(origin) != origin) continue;
+    for (const auto& saved : std::views::reverse(layout_.saved())) {
+      if (!saved.second.is_directory()) continue;
+      const std::string origin(saved.first);
+      if (is_under_any(blocked_, origin) || layout_.location_of(origin) != origin) continue;
       if (!chosen.empty() && !changed.contains(origin) && !is_under_any(chosen, origin)) continue;
       attempt(origin, [&] {
         const FileState now = state_at(origin);
-        if (!now.is_directory()) return;
+        const FileState before = baseline_.before(origin);
+        if (!now.is_directory() || (!changed.contains(origin) && now.modified == before.modified)) return;
+        announce(origin);
         const Fd handle = Entry::at(origin).handle();
         if (changed.contains(origin)) {
           apply_metadata(handle.get(), before);
-        } else if (now.modified != before.modified) {
+        } else {
           apply_time(handle.get(), before.modified);
         }
       });
     }
   }
 
-  RollbackRecord& record_;
-  const Layout& layout_;
-  const std::vector<Change>& plan_;
+  RollbackJournal& journal_;
+  Baseline& baseline_;
+  const ObjectStore& objects_ = baseline_.record().objects();
+  Layout& layout_;
+  const Changes& plan_;
   const RestoreOptions& options_;
   RestoreResult result_;
   std::size_t steps_ = 0;
@@ -335,9 +384,9 @@ class Restorer {
 
 }  // namespace
 
-std::vector<Change> select_changes(std::vector<Change> changes, const Strings& paths) {
+Changes select_changes(const Baseline& baseline, Changes changes, const Strings& paths) {
   if (paths.empty()) return changes;
-  Selection selection(paths);
+  Selection selection(baseline, paths);
   std::vector<bool> selected(changes.size());
   for (bool grew = true; std::exchange(grew, false);) {
     for (std::size_t i = 0; i < changes.size(); ++i) {
@@ -346,15 +395,21 @@ std::vector<Change> select_changes(std::vector<Change> changes, const Strings& p
       selected[i] = grew = true;
     }
   }
-  std::vector<Change> plan;
+  Changes plan;
   for (std::size_t i = 0; i < changes.size(); ++i) {
-    if (selected[i]) plan.push_back(std::move(changes[i]));
+    if (selected[i]) plan.push_back(changes[i]);
   }
   return plan;
 }
 
-RestoreResult restore(RollbackRecord& record, const std::vector<Change>& plan, const RestoreOptions& options) {
-  return Restorer(record, plan, options).run();
+RestoreResult restore(RollbackRecord& record, Baseline& baseline, const Changes& plan, const RestoreOptions& options) {
+  const auto journal = RollbackJournal::reopen(record, {.kind = Turn::Kind::restore,
+                                                        .back_to = baseline.number(),
+                                                        .of_chosen_paths = !options.paths.empty(),
+                                                        .discards = options.discards});
+  RestoreResult result = Restorer(*journal, baseline, plan, options).run();
+  journal->finish_restore(baseline.number() == 0 && options.paths.empty() && result.problems.empty());
+  return result;
 }
 
 }  // namespace cordon

@@ -4,11 +4,14 @@
 #include <set>
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
+#include "audit/encoding.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "rollback/diff.h"
+#include "rollback/overview.h"
 #include "rollback/restore.h"
 
 namespace cordon {
@@ -25,23 +28,37 @@ Strings spellings_of(const HostEnv& host, const std::string& word) {
 }
 
 // Empty if it is not text, or is too large to compare.
-std::optional<std::string> text_of(const FileState& state, const std::function<Fd()>& open) {
-  if (!state.is_file()) return state.target.empty() ? "" : state.target + "\n";
-  if (state.size > kLargestDiffed) return std::nullopt;
-  auto text = read_all(open().get(), kLargestDiffed);
-  return text && text->find('\0') == std::string::npos ? text : std::nullopt;
+std::optional<std::string> text_of(const Baseline& baseline, const Sighting& file) {
+  if (!file.state.is_file()) return file.state.target.empty() ? "" : file.state.target + "\n";
+  if (file.state.size > kLargestDiffed) return std::nullopt;
+  std::string text = baseline.read(file, kLargestDiffed);
+  return text.find('\0') == std::string::npos ? std::optional(std::move(text)) : std::nullopt;
+}
+
+// A whole restore takes itself, and all that it undid, out of the history.
+std::optional<std::size_t> last_turn_with_work(const RollbackRecord& record) {
+  for (std::size_t number = record.turns().size(); number-- > 0;) {
+    const Turn& turn = record.turns()[number];
+    if (turn.kind == Turn::Kind::restore) {
+      if (!turn.of_chosen_paths && !turn.interrupted) number = std::min(turn.back_to, number);
+    } else if (Overview::of_turn(record, number).has_work()) {
+      const Baseline baseline(record, number);
+      if (Overview::of(baseline, list_changes(baseline), Overview::Extent::bounded).has_work()) return number;
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
 
-Strings chosen_paths(const RollbackRecord& record, const std::vector<Change>& changes, const Strings& words,
+Strings chosen_paths(const Baseline& baseline, const Changes& changes, const Strings& words,
                      const HostEnv& host) {
   Strings paths;
   for (const std::string& word : words) {
     const Strings spellings = spellings_of(host, word);
-    const bool known = record.layout().saved.contains(spellings.back()) || exists(spellings.back());
-    if (!known && select_changes(changes, spellings).empty()) {
-      const std::string& id = record.info().id;
+    const bool known = baseline.layout().find(spellings.back()) != nullptr || exists(spellings.back());
+    if (!known && select_changes(baseline, changes, spellings).empty()) {
+      const std::string& id = baseline.record().info().id;
       throw Error("no-such-path", "run " + id + " knows nothing of " + spellings.front(),
                   "see `cordon rollback show " + id + "`", 1);
     }
@@ -50,19 +67,21 @@ Strings chosen_paths(const RollbackRecord& record, const std::vector<Change>& ch
   return paths;
 }
 
-Strings hunks_of(const RollbackRecord& record, const Change& change) {
+Strings hunks_of(const Baseline& baseline, const Change& change) {
   if (change.kind == Change::Kind::metadata || change.kind == Change::Kind::renamed) return {};
   try {
-    const auto before = text_of(change.before, [&] { return record.objects().open_verified(change.before.content); });
-    const auto now = text_of(change.now, [&] { return Entry::at(change.location).open(O_RDONLY); });
+    const Sighting first{change.kind == Change::Kind::created ? FileState{} : baseline.before(change.path), ""};
+    const Sighting last = change.location.empty() ? Sighting{} : baseline.look(std::string(change.location));
+    const auto before = text_of(baseline, first);
+    const auto now = text_of(baseline, last);
     if (before && now) return unified_diff(*before, *now);
-    return {fmt::format("Binary or large: {} bytes before, {} now", change.before.size, change.now.size)};
+    return {fmt::format("Binary or large: {} bytes before, {} now", first.state.size, last.state.size)};
   } catch (const SystemFailure& failure) {
     return {failure.error == EBADMSG ? "The saved content is damaged" : "Cannot be read: " + errno_text(failure.error)};
   }
 }
 
-void require_workspace(const RollbackInfo& info, const std::vector<Change>& changes) {
+void require_workspace(const RollbackInfo& info, const Changes& changes) {
   const auto is_workspace = [&](const Change& change) { return change.path == info.workspace; };
   if (!exists(info.workspace) && std::ranges::none_of(changes, is_workspace)) {
     throw Error("workspace-gone", "the workspace of run " + info.id + ", " + info.workspace + ", is no longer there",
@@ -81,18 +100,60 @@ void require_latest_here(const RollbackInfo& info, const HostEnv& host) {
               "give its id, or that of the latest run in this directory: " + *here, 1);
 }
 
-ContentCheck check_contents(const RollbackRecord& record) {
-  std::set<std::string> sound;
-  Strings damaged;
-  for (const auto& [origin, before] : record.layout().saved) {
-    if (before.content.empty() || sound.contains(before.content)) continue;
-    try {
-      record.objects().open_verified(before.content);
-      sound.insert(before.content);
-    } catch (const SystemFailure&) {
-      damaged.push_back(origin);
-    }
+void require_turn(const RollbackRecord& record, std::size_t turn) {
+  const std::string& id = record.info().id;
+  const std::vector<Turn>& turns = record.turns();
+  if (turn >= turns.size()) {
+    throw Error("no-such-turn", fmt::format("run {} has no turn {}; its last is {}", id, turn, turns.size() - 1),
+                "see `cordon rollback show " + id + "`", 1);
   }
+  for (std::size_t later = turn; later < turns.size(); ++later) {
+    if (!turns[later].discards || turns[later].back_to >= turn) continue;
+    throw Error("turn-discarded", fmt::format("turn {} of run {} was discarded by a restore", turn, id),
+                fmt::format("only turn {} and earlier ones are left", turns[later].back_to), 1);
+  }
+}
+
+std::optional<TurnOfRun> last_turn_here(const HostEnv& host) {
+  std::optional<TurnOfRun> latest;
+  std::string latest_change;
+  const Strings ids = rollback_ids(host.state_dir());
+  for (auto id = ids.rbegin(); id != ids.rend(); ++id) {
+    const RollbackInfo info = RollbackInfo::peek(host.state_dir(), *id);
+    const bool is_unknown = info.workspace.empty() && info.lost && !latest;
+    if (!is_unknown && !is_within(host.cwd, info.workspace)
+      continue;
+    // An earlier run counts only if it was still at work.
+    const bool overlaps = info.running || info.ended.empty() || info.ended > latest_change;
+    if (latest && (!overlaps || info.started > latest_change)) continue;
+    const auto record = RollbackRecord::load(host.state_dir(), *id);
+    const auto turn = last_turn_with_work(*record);
+    if (!turn) continue;
+    const Turn& found = record->turns()[*turn];
+    const std::string changed = std::max(found.started, found.last_change);
+    if (latest && changed <= latest_change) continue;
+    latest = {*id, *turn};
+    latest_change = changed;
+  }
+  return latest;
+}
+
+ContentCheck check_contents(const RollbackRecord& record) {
+  std::set<std::size_t> sound;  // only counted, so a hash will do
+  std::set<std::string> large;
+  Strings damaged;
+  record.file().reread(0, UINT64_MAX, [&](std::string_view type, std::string_view line, LinePlace) {
+    const FileState before = type == "before" || type == "save" ? state_in_line(line) : FileState{};
+    if (before.content.empty() || large.contains(before.content)) return;
+    try {
+      record.objects().verify(before.content, before.size);
+      sound.insert(std::hash<std::string>()(before.content));
+      if (!contains(before.content, "@")) large.insert(before.content);
+    } catch (const SystemFailure& failure) {
+      if (failure.error != EBADMSG) throw;
+      damaged.push_back(text_member(parse_object(line), "path"));
+    }
+  });
   return {sound.size(), damaged};
 }
 

@@ -227,7 +227,8 @@ int init(const Options& options) {
                      {"meta", {{"name", name}, {"description", ""}}},
                      {"filesystem", {{"read", none}, {"allow", none}, {"protect", none}, {"deny", none}}},
                      {"network", {{"allow_domain", none}}},
-                     {"environment", {{"forward_vars", none}}}};
+                     {"environment", {{"forward_vars", none}}},
+ {"rollback", {{"exclude_patterns", none}}}};
   make_directories(std::string(parent_path(path)));
   replace_file(path, profile.dump(2, ' ', false, Json::error_handler_t::replace) + "\n", 0644);
   if (options.json) {
@@ -235,6 +236,7 @@ int init(const Options& options) {
   } else {
     print_line(fmt::format("wrote {}\nuse it with: cordon run --profile {} -- COMMAND", host.display(path),
                            shell_word(options.output ? path : name)));
+    print_line(R"(so that `cordon undo` works after each of its runs, add "enabled": true under "rollback")");
   }
   return 0;
 }

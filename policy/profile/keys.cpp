@@ -84,6 +84,13 @@ constexpr Key kRollback[]{
     {"exclude_globs", &kItems, "File names that are not kept"},
 };
 
+constexpr Key kRollbackStore[]{
+    {"enabled", &kBool, "Keep what is needed to undo every run"},
+    {"max_size", &kWord, "What all saved runs may take together, such as 5G; the oldest are removed"},
+    {"max_age", &kWord, "How long a saved run is kept, such as 30d"},
+};
+constexpr Key kRollbackStoreKey{"rollback", &kObject<kRollbackStore>, "Undoing runs"};
+
 constexpr Key kOpenUrls[]{
     {"allow_origins", &kItems, "Origins that may be opened in the host's browser"},
     {"allow_localhost", &kBool, "Also loopback addresses"},
@@ -174,7 +181,7 @@ constexpr Key kProfileKeys[]{
 };
 const Shape kProfile{.type = Type::object, .keys = kProfileKeys};
 
-constexpr Key kConfigKeys[]{kSchemaKey, kModeKey, kIsolationKey, kWorkflowKey};
+constexpr Key kConfigKeys[]{kSchemaKey, kRollbackStoreKey, kModeKey, kIsolationKey, kWorkflowKey};
 
 }  // namespace
 

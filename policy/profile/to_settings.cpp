@@ -1,6 +1,7 @@
 #include "policy/profile/to_settings.h"
 
 #include "policy/profile/credentials.h"
+#include "policy/profile/rollback.h"
 #include "policy/rules/commands.h"
 #include "policy/rules/host.h"
 
@@ -344,9 +345,7 @@ Settings settings_from(const Node& rules) {
   read_broker(rules, settings.broker);
   read_logins(rules, read_endpoints, settings);
   read_approvals(rules["security"], settings.approvals);
-  settings.rollback.enabled = rules["rollback"]["enabled"].is_true();
-  append(settings.rollback.exclude_patterns, rules["rollback"]["exclude_patterns"]);
-  append(settings.rollback.exclude_globs, rules["rollback"]["exclude_globs"]);
+  read_rollback(rules, settings.rollback);
   for (const Node& origin : rules["open_urls"]["allow_origins"].items) {
     const auto url = Url::parse(origin.text);
     if (!url || url->target != "/")

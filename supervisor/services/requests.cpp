@@ -15,6 +15,9 @@ RequestParser parse_allow;
 RequestParser parse_revoke;
 RequestParser parse_grants;
 RequestParser parse_refusals;
+RequestParser parse_mark;
+RequestParser parse_owners_mark;
+RequestParser parse_restore;
 RequestParser parse_status;
 RequestParser parse_answer;
 RequestParser parse_attach;
@@ -35,11 +38,14 @@ struct Row {
 // clang-format off
 constexpr std::array kRequests{
     Row{"why",    Party::sandbox, Thread::confined,   parse_why},
+    Row{"mark",   Party::sandbox, Thread::unconfined, parse_mark},
     Row{"run",    Party::sandbox, Thread::unconfined, parse_run},
     Row{"news",   Party::sandbox, Thread::unconfined, parse_news},
 
     Row{"status", Party::owner,   Thread::main,       parse_status},
     Row{"answer", Party::owner,   Thread::main,       parse_answer},
+    Row{"mark",   Party::owner,   Thread::main,       parse_owners_mark},
+    Row{"restore", Party::owner,  Thread::main,       parse_restore},
     Row{"attach", Party::owner,   Thread::main,       parse_attach},
     Row{"detach", Party::owner,   Thread::main,       parse_detach},
     Row{"allow",  Party::owner,   Thread::main,       parse_allow},
