@@ -121,8 +121,7 @@ std::optional<TurnOfRun> last_turn_here(const HostEnv& host) {
   for (auto id = ids.rbegin(); id != ids.rend(); ++id) {
     const RollbackInfo info = RollbackInfo::peek(host.state_dir(), *id);
     const bool is_unknown = info.workspace.empty() && info.lost && !latest;
-    if (!is_unknown && !is_within(host.cwd, info.workspace)
-      continue;
+    if (!is_unknown && !is_within(host.cwd, info.workspace)) continue;
     // An earlier run counts only if it was still at work.
     const bool overlaps = info.running || info.ended.empty() || info.ended > latest_change;
     if (latest && (!overlaps || info.started > latest_change)) continue;

@@ -175,24 +175,6 @@ constexpr auto kHarmlessKeys = std::to_array<HarmlessKey>({
     {"tag.gpgsign", ValueKind::off},
 });
 
-// Other schemes and `helper::address` run a program of that name; a leading dash is an option to ssh.
-bool is_network_url(std::string_view url) {
-  const auto is_odd = [](char c) { return static_cast<unsigned char>(c) <= ' ' || c == 0x7f; };
-  if (std::ranges::any_of(url, is_odd)) return false;
-  const std::size_t scheme_end = url.find("://");
-  const bool has_scheme = scheme_end != std::string_view::npos;
-  if (has_scheme) {
-    const std::string_view scheme = url.substr(0, scheme_end);
-    if (scheme != "https" && scheme != "http" && scheme != "ssh" && scheme != "git") return false;
-    url.remove_prefix(scheme_end + 3);
-  }
-  const std::string_view authority = url.substr(0, url.find(has_scheme ? '/' : ':'));
-  if (!has_scheme && (authority == url || contains(url, "::") || contains(url, ":-"))) return false;
-  const auto is_plain = [](char c) { return is_key_character(c) || contains("._@:[]", {&c, 1}); };
-  return !authority.empty() && std::ranges::all_of(authority, is_plain) && !authority.starts_with('-') &&
-         !contains(authority, "@-") && !contains(authority, "[-");
-}
-
 const HarmlessKey* find_key(const std::string& name) {
   const auto* key = std::ranges::find_if(kHarmlessKeys, [&](auto& row) { return wildcard_match(row.name, name); });
   return key == kHarmlessKeys.end() ? nullptr : key;
@@ -220,6 +202,23 @@ GitConfig keep_sensitive(const GitConfig& config, const std::function<bool(const
 }
 
 }  // namespace
+
+bool is_network_url(std::string_view url) {
+  const auto is_odd = [](char c) { return static_cast<unsigned char>(c) <= ' ' || c == 0x7f; };
+  if (std::ranges::any_of(url, is_odd)) return false;
+  const std::size_t scheme_end = url.find("://");
+  const bool has_scheme = scheme_end != std::string_view::npos;
+  if (has_scheme) {
+    const std::string_view scheme = url.substr(0, scheme_end);
+    if (scheme != "https" && scheme != "http" && scheme != "ssh" && scheme != "git") return false;
+    url.remove_prefix(scheme_end + 3);
+  }
+  const std::string_view authority = url.substr(0, url.find(has_scheme ? '/' : ':'));
+  if (!has_scheme && (authority == url || contains(url, "::") || contains(url, ":-"))) return false;
+  const auto is_plain = [](char c) { return is_key_character(c) || contains("._@:[]", {&c, 1}); };
+  return !authority.empty() && std::ranges::all_of(authority, is_plain) && !authority.starts_with('-') &&
+         !contains(authority, "@-") && !contains(authority, "[-");
+}
 
 std::optional<GitConfig> parse_git_config(std::string_view text) {
   if (text.size() > kLargestGitConfig || text.find('\0') != std::string_view::npos) return std::nullopt;

@@ -21,6 +21,9 @@ using GitConfig = std::vector<GitConfigEntry>;
 // Empty for anything that git itself would not read in exactly this way. Includes are not followed.
 std::optional<GitConfig> parse_git_config(std::string_view text);
 
+// Other schemes and `helper::address` run a program of that name; a leading dash is an option to ssh.
+bool is_network_url(std::string_view url);
+
 // Why `after` may not replace `before`, or nothing if every change is to a key that runs no program.
 // `may_be_planted` says whether the sandbox could put a repository, with its hooks, at a local path.
 std::optional<std::string> git_config_objection(std::string_view before, std::string_view after,

@@ -72,6 +72,7 @@ struct SandboxServices {
   std::function<TreeLock(const std::string& path)> lock_tree;  // null if another run can write there
   Approver approver;  // set if the sandbox may ask for paths outside its grants
   std::function<bool(const Denial&)> worth_asking;
+  std::function<std::optional<Fd>(const std::string& path, int flags)> open_login;
   ExecLog* exec_log = nullptr;
   GitTraps* git = nullptr;
   std::shared_ptr<const PreloadFile> preload;

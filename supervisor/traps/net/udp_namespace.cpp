@@ -29,7 +29,7 @@ struct SystemCall {
 };
 
 // Ends at the first failure.
-[[gnu::no_sanitize("address", "thread", "undefined")]] int make_calls(void* first) {
+__attribute__((no_sanitize("address", "thread", "undefined"))) int make_calls(void* first) {
   for (auto* call = static_cast<SystemCall*>(first); call->number >= 0; ++call) {
     call->result = ::syscall(call->number, call->a, call->b, call->c);
     if (call->result >= 0) continue;
