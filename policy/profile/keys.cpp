@@ -44,6 +44,7 @@ constexpr Key kFilesystem[]{
     {"unix_socket_subtree", &kItems, "Trees whose sockets may be connected to"},
     {"unix_socket_subtree_bind", &kItems, "Trees whose sockets may be connected to or bound"},
     {"list_ancestors", &kBool, "The directories above the workspace can be listed"},
+    {"read_above", &kItems, "Names that can be read in each directory above the workspace"},
     {"suppress_save_prompt", &kItems, "Paths whose refusals the footer leaves out"},
     {"ignore", &kItems, "suppress_save_prompt", alias},
 };

@@ -83,6 +83,7 @@ void read_filesystem(const Node& node, FilesystemSettings& filesystem) {
   append(filesystem.bypass, node["bypass_protection"]);
   append(filesystem.create_directories, node["create"]);
   filesystem.list_ancestors = node["list_ancestors"].is_true();
+  append(filesystem.read_above, node["read_above"]);
   append(filesystem.quiet, node["suppress_save_prompt"]);
 }
 

@@ -115,9 +115,11 @@ int in_child(unsigned microseconds, const std::function<void()>& work) {
 }
 
 std::string undo(const World& world, const std::string& id, const Strings& paths = {}) {
-  RollbackRecord record = open_rollback(world.state, id);
+  const auto record = RollbackRecord::load(world.state, id);
+  Baseline baseline(*record, 0);
+  const Changes plan = select_changes(baseline, find_changes(baseline), paths);
   std::string problems;
-  for (const auto& problem : restore(record, select_changes(find_changes(record), paths), {paths}).problems) {
+  for (const auto& problem : restore(*record, baseline, plan, {paths}).problems) {
     problems += problem.path + ": " + problem.cause + "\n";
   }
   return problems;
@@ -134,7 +136,7 @@ void play_round(unsigned seed) {
   const std::string chosen_before = tree_image(chosen, false);
   const std::string before = tree_image(world.workspace);
   const int status = in_child(0, [&] {
-    const auto journal = RollbackJournal::start(world.state, "run", {}, world.workspace, {});
+    const auto journal = RollbackJournal::start(world.state, {.id = "run", .workspace = world.workspace});
     vandal.journal = journal.get();
     vandal.dies_in_a_rename = seed % 3 == 0;
     for (unsigned count = 5 + vandal.below(80); count > 0; --count) vandal.act();
@@ -153,7 +155,9 @@ void play_round(unsigned seed) {
   REQUIRE(problems == "");
   REQUIRE(tree_image(world.workspace) == before);
   CHECK(tree_image(world.home + "/bait") == bait);
-  CHECK(find_changes(open_rollback(world.state, "run")).empty());
+  const auto record = RollbackRecord::load(world.state, "run");
+  Baseline baseline(*record, 0);
+  CHECK(find_changes(baseline).empty());
 }
 
 std::string apply_diff(const Strings& lines, const std::string& before) {
@@ -189,11 +193,11 @@ TEST_CASE("random changes through the hooks are undone, whatever is killed") {
 TEST_CASE("renaming a directory saves none of its files", "[user-only]") {
   const World world;
   for (int i = 0; i < 50; ++i) world.write(fmt::format("big/{}", i), "content");
-  const auto journal = RollbackJournal::start(world.state, "run", {}, world.workspace, {});
+  const auto journal = RollbackJournal::start(world.state, {.id = "run", .workspace = world.workspace});
   const std::string from = world.workspace + "/big";
   REQUIRE(journal->before_rename(from, true, from + "2", true, false) == 0);
   journal->after_rename(::rename(from.c_str(), (from + "2").c_str()) == 0);
-  CHECK(journal->finish() == 1);
+  CHECK(journal->finish().change_count == 1);
   CHECK(list_directory(journal->directory()) == Strings{"journal.ndjson"});
   CHECK(split(world.read(journal->directory() + "/journal.ndjson"), '\n').size() < 10);
 }
@@ -202,10 +206,10 @@ TEST_CASE("equal contents are stored once, within a run and across runs", "[user
   const World world;
   const std::string content(100000, 'x');
   for (const char* id : {"one", "two"}) {
-    const auto journal = RollbackJournal::start(world.state, id, {}, world.workspace, {});
+    const auto journal = RollbackJournal::start(world.state, {.id = id, .workspace = world.workspace});
     CHECK(journal->before_change(world.write("a", content)) == 0);
     CHECK(journal->before_change(world.write("b", content)) == 0);
-    CHECK(journal->finish() == 0);
+    CHECK(journal->finish().change_count == 0);
   }
   const Strings objects = list_directory(world.state + "/rollback/two/objects");
   REQUIRE(objects.size() == 1);
@@ -221,7 +225,7 @@ TEST_CASE("a change is refused while its old content cannot be saved", "[user-on
     const rlimit limit{50000, 50000};
     ::signal(SIGXFSZ, SIG_IGN);
     ::setrlimit(RLIMIT_FSIZE, &limit);
-    const auto journal = RollbackJournal::start(world.state, "run", {}, world.workspace, {});
+    const auto journal = RollbackJournal::start(world.state, {.id = "run", .workspace = world.workspace});
     ::_exit(journal->before_change(big) == EFBIG && journal->before_change(big) == EFBIG &&
                     journal->before_change(small) == 0
                 ? 0

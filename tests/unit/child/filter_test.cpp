@@ -12,6 +12,7 @@
 
 #include "child/filter_store.h"
 #include "supervisor/sandbox.h"
+#include "supervisor/traps/server.h"
 #include "tests/support/catch.h"
 #include "tests/support/stage.h"
 
