@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/host_env.h"
+
+namespace cordon {
+
+// Gives every git in a sandbox one setting, as `git -c` would: it outweighs the repository's config, and yields to
+// the command's own -c. GIT_CONFIG_KEY_n would not do, since agents drop variables with KEY in their names.
+void add_git_config(Environment& environment, std::string_view name, std::string_view value);
+
+}  // namespace cordon
