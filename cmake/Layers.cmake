@@ -3,7 +3,7 @@
 function(cordon_layer name)
   cmake_parse_arguments(LAYER "OBJECT" "" "LIBRARIES;PRECOMPILE" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "^cli/main\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "^(cli/main\\.cpp|child/preload/.*)$")
   set(target cordon_${name})
   set(kind STATIC)
   if(LAYER_OBJECT)
