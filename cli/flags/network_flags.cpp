@@ -114,6 +114,7 @@ void add_proxy_flags(Command& command, NetworkFlags& flags) {
 void add_network_flags(Command& command, NetworkFlags& flags) {
   command.flag("--block-net", flags.block_net, "Turn the network off, whatever the profile allows");
   add_proxy_flags(command, flags);
+  command.flag("--shield-login", flags.shield_login, "Keep the tokens of the agent's subscription out of the sandbox");
   command.repeated("--listen-port", "PORT", flags.listen_ports, "Accept connections from other machines on this port");
   command.repeated("--env-credential-map", "REF VAR", flags.env_credentials, "Put a real secret into a variable", 2);
 }

@@ -97,6 +97,7 @@ void add_policy_flags(Command& command, PolicyFlags& flags) {
   command.flag("--keep-processes", flags.keep_processes, "When the command ends, wait for what it left running");
   command.flag("--no-agent-hooks", flags.no_agent_hooks,
                "Do not tell the agent's model of the sandbox and its refusals");
+  command.flag("--acp", flags.acp, "The command speaks ACP to an editor: keep it from acting through that editor");
   command.flag("--capability-elevation", flags.capability_elevation,
                "Ask a person about paths and hosts outside the grants");
   command.flag("--rollback", flags.rollback, "Save what changes, so that it can be undone");
@@ -117,6 +118,7 @@ Settings settings_from_flags(const PolicyFlags& flags, const HostEnv& host, cons
   settings.private_tmp |= flags.private_tmp;
   settings.allow_gpu |= flags.allow_gpu;
   settings.agent_hooks &= !flags.no_agent_hooks;
+  settings.acp = flags.acp;
   settings.preload = !flags.no_preload;
   settings.keep_processes |= flags.keep_processes;
   settings.approvals.capability_elevation |= flags.capability_elevation;

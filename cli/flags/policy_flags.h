@@ -25,6 +25,7 @@ struct PolicyFlags {
   bool keep_processes = false;
   bool no_preload = false;
   bool no_agent_hooks = false;
+  bool acp = false;
   bool capability_elevation = false;
   bool rollback = false;
   std::array<Strings, 6> grants;

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/random.h"
+#include "policy/build/agent_launch.h"
 #include "policy/build/file_rules.h"
 #include "policy/build/git_layout.h"
 #include "policy/build/network_rules.h"
@@ -103,6 +104,7 @@ void build_files(Policy& policy, const Settings& settings, const HostEnv& host) 
 
   rules.grant_support(path_toolchains(host, rules.writable()), "a toolchain on PATH");
   rules.grant_support(program_installation(policy.executable, host, rules.writable()), "the command's installation");
+  rules.grant_support(files_above(policy.workspace, settings.filesystem.read_above), "filesystem.read_above");
   rules.grant_support({"/proc/self/exe"}, "cordon itself");
   rules.grant_support({"/etc/resolv.conf"}, "system");
   rules.grant_support(certificate_paths(policy.environment), "a certificate variable");
@@ -233,6 +235,7 @@ Policy build_policy(const Settings& asked, const HostEnv& host, const Strings& a
   policy.workspace = resolve_workspace(asked, host);
   policy.cwd = is_within(host.cwd, policy.workspace) ? host.cwd : policy.workspace;
   policy.argv = argv;
+  policy.acp = speaks_acp(asked, policy);
   if (policy.tier == Tier::sandbox) {
     if (asked.supervised) policy.shims = shim_names(policy);
     policy.run_dir = host.cache_dir() + "/run/" + random_hex(5);

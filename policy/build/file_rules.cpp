@@ -9,6 +9,7 @@
 #include "base/wildcard.h"
 #include "policy/build/git_layout.h"
 #include "policy/profile/profile.h"
+#include "policy/rules/route_options.h"
 
 namespace cordon {
 namespace {
@@ -320,6 +321,11 @@ void FileRuleBuilder::restrict_own_files() {
   if (const auto self = read_link("/proc/self/exe")) restrict(*self, rule_of(false, "cordon itself"));
   for (const std::string& file : policy_.network.secret_files) {
     restrict(file, rule_of(true, "a credential's source", Lifting::never));
+  }
+  for (const std::string& store : login_stores(policy_.network.routes)) {
+    files_.restrictions.push_back(rule_of(true, "a shielded login", Lifting::never));
+    files_.restrictions.back().pattern =
+        PathPattern(std::string(parent_path(store)), {std::string(base_name(store)) + ".tmp*"});
   }
   Restriction secret = rule_of(true, "system secrets");
   secret.names_visible = true;

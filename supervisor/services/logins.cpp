@@ -20,13 +20,16 @@ constexpr std::size_t kLargestStore = std::size_t{1} << 20;
 
 class Logins : public Service {
  public:
-  Logins(Proxy& proxy, const Strings& stores) : proxy_(proxy) {
+  Logins(Proxy& proxy, const FilePolicy& files, const Strings& stores) : proxy_(proxy), files_(files) {
     for (const std::string& store : stores) drafts_[store];
   }
 
   void prepare_command(SandboxLaunch& /*launch*/, SandboxServices& services) override {
     services.open_login = [this](const std::string& path, int flags) -> std::optional<Fd> {
       if (!drafts_.contains(path)) return std::nullopt;
+      // Where the store would be closed without the shield, its copy is too.
+      const Access access = (flags & O_ACCMODE) == O_RDONLY ? Access::read : Access::write;
+      if (decide_file(files_, path, access).grant == nullptr) return std::nullopt;
       return open(path, flags);
     };
   }
@@ -67,7 +70,10 @@ class Logins : public Service {
     std::string text;
     try {
       save(store, draft);
-      if ((flags & O_TRUNC) == 0) text = proxy_.view_login(store).value_or("");
+      const std::optional<std::string> view = proxy_.view_login(store);
+      errno = view ? EEXIST : ENOENT;
+      if (view ? (flags & O_CREAT) != 0 && (flags & O_EXCL) != 0 : (flags & O_CREAT) == 0) return {};
+      if ((flags & O_TRUNC) == 0) text = view.value_or("");
     } catch (const Error&) {
       errno = EIO;
       return {};
@@ -81,6 +87,7 @@ class Logins : public Service {
   }
 
   Proxy& proxy_;
+  const FilePolicy& files_;
   std::mutex mutex_;
   std::map<std::string, Draft> drafts_;  // by the store's path
   Strings warnings_;
@@ -90,7 +97,9 @@ class Logins : public Service {
 
 std::unique_ptr<Service> start_logins(Session& session) {
   const Strings stores = login_stores(session.policy.network.routes);
-  return stores.empty() || session.proxy == nullptr ? nullptr : std::make_unique<Logins>(*session.proxy, stores);
+  return stores.empty() || session.proxy == nullptr
+             ? nullptr
+             : std::make_unique<Logins>(*session.proxy, session.policy.files, stores);
 }
 
 }  // namespace cordon

@@ -15,6 +15,8 @@ ServiceStarter start_directories;
 ServiceStarter start_preload;
 ServiceStarter start_rollback;
 ServiceStarter start_proxy;
+ServiceStarter start_logins;
+ServiceStarter start_editor_filter;
 ServiceStarter start_tools;
 ServiceStarter start_request_server;
 
@@ -33,6 +35,8 @@ void start_services(Session& session) {
       Row{start_preload},
       Row{start_rollback},
       Row{start_proxy},
+      Row{start_logins},
+      Row{start_editor_filter},
       Row{start_tools},
       Row{start_request_server},  // last, since a request may use any
   };

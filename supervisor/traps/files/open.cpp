@@ -149,6 +149,16 @@ Reply open_preloaded_library(const TrapContext& context, const Call& call) {
   return Reply::inject(PreloadFile::open_copy(), true);
 }
 
+// The store is hidden, and a copy with phantoms stands in for it, even before the first login has made it.
+std::optional<Reply> open_shielded_login(const TrapContext& context, const Call& call, const OpenRequest& request,
+                                         const Resolved& target) {
+  if (!context.services.open_login || target.error != 0 || request.has(O_DIRECTORY) || !call.nested_rulesets.empty())
+    return std::nullopt;
+  std::optional<Fd> copy = context.services.open_login(target.path, request.flags);
+  if (!copy) return std::nullopt;
+  return *copy ? Reply::inject(std::move(*copy), request.has(O_CLOEXEC)) : Reply::fail(errno);
+}
+
 Reply open_file(TrapContext& context, Call& call, const OpenRequest& request) {
   if (context.services.preload && request.path == context.services.preload->path() && !request.writes())
     return open_preloaded_library(context, call);
@@ -157,6 +167,7 @@ Reply open_file(TrapContext& context, Call& call, const OpenRequest& request) {
   LastLink last = keeps_link ? LastLink::keep : LastLink::follow;
   if (request.has(O_CREAT)) last = keeps_link ? LastLink::always_keep : LastLink::follow_to_create;
   const Resolved target = resolve(call, context.keeper, request.directory, request.path, last, request.resolve);
+  if (std::optional<Reply> reply = open_shielded_login(context, call, request, target)) return std::move(*reply);
   if (const int error = error_before_rights(request, target)) {
     const bool only_reads = !request.writes() && !request.has(O_CREAT);
     return only_reads && call.may_continue() ? Reply::proceed() : Reply::fail(error);
