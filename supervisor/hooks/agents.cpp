@@ -48,6 +48,30 @@ Json& list_in(Json& object, const char* key, const std::string& name) {
   return object[key];
 }
 
+// A copy must show the sandbox nothing that it could not read.
+Json users_file(const Wiring& wiring, const std::string& path) {
+  const Fd file(decide_file(wiring.policy.files, path, Access::read).allowed()
+                    ? open_without_links(AT_FDCWD, path.c_str(), O_RDONLY | O_NONBLOCK)
+                    : -1);
+  const auto text = file ? read_all(file.get(), kMaxDocumentBytes) : std::nullopt;
+  if (!text) throw Error("bad-agent-settings", "the sandbox cannot read " + path, "");
+  return users_object(*text, path);
+}
+
+// In Claude Code's form, which others read too.
+void add_hooks(Json& settings, const std::string& name) {
+  for (const HookEvent& event : kEvents) {
+    const Json hook{
+        {"type", "command"}, {"command", Wiring::command(event.occasion, event.name)}, {"timeout", kHookSeconds}};
+    list_in(settings["hooks"], event.name, name).push_back({{"hooks", Json::array({hook})}});
+  }
+}
+
+// A subcommand takes none of a session's options.
+bool has_subcommand(const Wiring& wiring, std::string_view names) {
+  return wiring.argv.size() > 1 && std::ranges::count(split(names, ' '), wiring.argv[1]) > 0;
+}
+
 // The last use of an option before `--`, as "--name VALUE" or "--name=VALUE". Zero if there is none.
 std::size_t find_last_option(const Strings& argv, std::initializer_list<std::string_view> names) {
   std::size_t found = 0;
@@ -78,33 +102,21 @@ Json claude_settings(const Wiring& wiring, const std::string& given) {
     return settings;
   }
   const std::string path = canonical_path(join_path(wiring.policy.cwd, given));
-  // A copy must show the sandbox nothing that it could not read.
-  const Fd file(decide_file(wiring.policy.files, path, Access::read).allowed()
-                    ? open_without_links(AT_FDCWD, path.c_str(), O_RDONLY | O_NONBLOCK)
-                    : -1);
-  const auto text = file ? read_all(file.get(), kMaxDocumentBytes) : std::nullopt;
-  if (!text) throw Error("bad-agent-settings", "the sandbox cannot read " + path, "");
-  Json settings = users_object(*text, path);
+  Json settings = users_file(wiring, path);
   anchor_permission_rules(settings, parent_path(path));
   return settings;
 }
 
 // Claude Code takes only the last --settings, so the user's are carried over.
 void wire_claude(Wiring& wiring) {
-  constexpr std::array kSubcommands{"auth",   "config",         "doctor",      "install", "mcp",
-                                    "plugin", "remote-control", "setup-token", "update"};
+  if (has_subcommand(wiring, "auth config doctor install mcp plugin remote-control setup-token update")) return;
   Strings& argv = wiring.argv;
-  if (argv.size() > 1 && std::ranges::count(kSubcommands, argv[1]) > 0) return;
   const std::size_t option = find_last_option(argv, {"--settings"});
   const std::size_t value = option == 0 || contains(argv[option], "=") ? option : option + 1;
   if (value == argv.size()) return;
   const std::size_t start = value == option ? argv[value].find('=') + 1 : 0;
   Json settings = option == 0 ? Json::object() : claude_settings(wiring, argv[value].substr(start));
-  for (const HookEvent& event : kEvents) {
-    const Json hook{
-        {"type", "command"}, {"command", Wiring::command(event.occasion, event.name)}, {"timeout", kHookSeconds}};
-    list_in(settings["hooks"], event.name, "--settings").push_back({{"hooks", Json::array({hook})}});
-  }
+  add_hooks(settings, "--settings");
   const std::string path = wiring.write("claude-settings.json", dumped(settings));
   if (option == 0) {
     argv.insert(argv.begin() + 1, {"--settings", path});
@@ -139,8 +151,7 @@ void wire_codex(Wiring& wiring) {
   argv.insert(argv.begin() + place, options.begin(), options.end());
 }
 
-// opencode calls no hook after a tool that failed, so such news is added to the messages on their way to the model.
-constexpr std::string_view kOpencodePlugin = R"js(
+constexpr std::string_view kAskInJavaScript = R"js(
 import { execFile } from "node:child_process";
 
 const ask = (occasion, input = {}) =>
@@ -149,7 +160,14 @@ const ask = (occasion, input = {}) =>
     child.stdin.on("error", () => {});
     child.stdin.end(JSON.stringify(input));
   });
+)js";
 
+std::string plugin_head() {
+  return fmt::format("const cordon = {};{}", dumped(Wiring::program()), kAskInJavaScript);
+}
+
+// opencode calls no hook after a tool that failed, so such news is added to the messages on their way to the model.
+constexpr std::string_view kOpencodePlugin = R"js(
 export const Cordon = async () => {
   let briefing;
   let unsaid = "";
@@ -194,18 +212,74 @@ void wire_opencode(Wiring& wiring) {
   // With any plug-in, opencode first waits for an install of its own, whose retries take over a minute when offline.
   const std::string retries = "npm_config_fetch_retries";
   const bool hurries = !wiring.environment.contains(retries) && !wiring.environment.contains(to_upper(retries));
-  const std::string plugin =
-      wiring.write("cordon.js", fmt::format("const cordon = {};\n{}{}", dumped(Wiring::program()),
-                                            hurries ? "delete process.env." + retries + ";" : "", kOpencodePlugin));
+  const std::string plugin = wiring.write(
+      "cordon.js",
+      fmt::format("{}{}{}", plugin_head(), hurries ? "delete process.env." + retries + ";" : "", kOpencodePlugin));
   list_in(config, "plugin", name).push_back(plugin);
   wiring.environment[name] = dumped(config);
   if (hurries) wiring.environment[retries] = "0";
+}
+
+// gemini takes hooks only from the user's own files and from root's, so it gets instructions.
+void wire_gemini(Wiring& wiring) {
+  if (has_subcommand(wiring, "mcp extensions extension skills skill hooks hook gemma")) return;
+  const std::string path = wiring.write("gemini/GEMINI.md", wiring.instructions + "\n");
+  wiring.argv.insert(wiring.argv.begin() + 1, "--include-directories=" + std::string(parent_path(path)));
+}
+
+void wire_copilot(Wiring& wiring) {
+  if (has_subcommand(wiring, "completion help init login mcp plugin sandbox skill update version")) return;
+  Json hooks = Json::object();
+  add_hooks(hooks, "hooks.json");
+  wiring.write("copilot/hooks.json", dumped(hooks));
+  const std::string path = wiring.write("copilot/plugin.json", R"({"name": "cordon", "hooks": "hooks.json"})");
+  wiring.argv.insert(wiring.argv.begin() + 1, "--plugin-dir=" + std::string(parent_path(path)));
+}
+
+constexpr std::string_view kPiExtension = R"js(
+export default (pi) => {
+  let briefing;
+  pi.on("before_agent_start", async ({ prompt, systemPrompt }) => {
+    const text = await (briefing ??= ask("start"));
+    const content = await ask("prompt", { prompt });
+    return { systemPrompt: systemPrompt + "\n\n" + text, ...(content && { message: { customType: "cordon", content } }) };
+  });
+  pi.on("tool_result", async ({ content, structuredContent }) => {
+    const text = await ask("tool");
+    if (text) return { content: [...content, { type: "text", text }], structuredContent };
+  });
+};
+)js";
+
+void wire_pi(Wiring& wiring) {
+  if (has_subcommand(wiring, "auth config install list mcp remove uninstall update")) return;
+  const std::string path = wiring.write("cordon.js", plugin_head().append(kPiExtension));
+  wiring.argv.insert(wiring.argv.begin() + 1, {"--extension", path});
+}
+
+// The lowest layer of its settings, whose hooks are added to the others'.
+void wire_qwen(Wiring& wiring) {
+  const std::string name = "QWEN_CODE_SYSTEM_DEFAULTS_PATH";
+  const auto value_of = [&](const std::string& variable, const std::string& fallback) {
+    const auto found = wiring.environment.find(variable);
+    return found == wiring.environment.end() || found->second.empty() ? fallback : found->second;
+  };
+  const std::string system = value_of("QWEN_CODE_SYSTEM_SETTINGS_PATH", "/etc/qwen-code/settings.json");
+  const std::string given = canonical_path(
+      join_path(wiring.policy.cwd, value_of(name, join_path(parent_path(system), "system-defaults.json"))));
+  Json settings = exists(given) ? users_file(wiring, given) : Json::object();
+  add_hooks(settings, given);
+  wiring.environment[name] = wiring.write("qwen-defaults.json", dumped(settings));
 }
 
 constexpr auto kAgents = std::to_array<AgentHooks>({
     {"claude", wire_claude},
     {"codex", wire_codex},
     {"opencode", wire_opencode},
+    {"gemini", wire_gemini},
+    {"copilot", wire_copilot},
+    {"pi", wire_pi},
+    {"qwen", wire_qwen},
 });
 
 }  // namespace

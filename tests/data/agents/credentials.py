@@ -7,7 +7,7 @@ import time
 
 from lab import *
 
-KEY = "real-secret-key"
+KEY = "genuine-key"
 CODE = "curl -s -o /dev/null -w '%{http_code} ' "
 
 
@@ -93,7 +93,7 @@ def sources():
     auth = {"token_url": "https://login.test/oauth/token", "client_id": "app", "client_secret": "env://APP_SECRET", "scope": "a b"}
     assert KEY not in inside(route(auth=auth), call * 2 + "env", {"APP_SECRET": KEY}).out
     assert services.requests[0].body.decode() == f"grant_type=client_credentials&client_id=app&client_secret={KEY}&scope=a%20b"
-    assert seen() == [None, *["Bearer sk-ant-oat01-real-secret-1"] * 2]
+    assert seen() == [None, *["Bearer sk-ant-oat01-genuine-1"] * 2]
 
     certificate = services.certify("client.test")
     flags = route(upstream="https://mutual.test", tls_client_cert=certificate, tls_client_key=f"{OUTSIDE}/client.test.key")
@@ -222,9 +222,9 @@ def shield():
     result = inside(flags, f"""reply=$(curl -s -d grant_type=authorization_code {token_url}); echo "$reply"
         printf '{{"claudeAiOauth":{{"accessToken":"%s","refreshToken":"%s"}}}}' $(echo "$reply" | cut -d'"' -f4,8 | tr '"' ' ') > {store}
         for field in 6 10; do {use} done; cat {store}""")
-    assert "real-secret" not in result.out and "sk-ant-oat01-cordon-phantom" in result.out
-    assert seen()[1:] == ["Bearer sk-ant-oat01-real-secret-1", None]
-    login = {"accessToken": "sk-ant-oat01-real-secret-1", "refreshToken": "sk-ant-ort01-real-secret-1"}
+    assert "genuine" not in result.out and "sk-ant-oat01-cordon-phantom" in result.out
+    assert seen()[1:] == ["Bearer sk-ant-oat01-genuine-1", None]
+    login = {"accessToken": "sk-ant-oat01-genuine-1", "refreshToken": "sk-ant-ort01-genuine-1"}
     assert json.loads(store.read_text()) == {"claudeAiOauth": login}
     # Then it can be neither replaced nor removed, while the rest of the store is the agent's.
     write(".claude/.credentials.json.tmp.1", store.read_text())
@@ -238,11 +238,11 @@ def shield():
     refresh = f"""token=$(cut -d'"' -f10 {store}); for i in 1 2 3; do
         curl -sf -d grant_type=refresh_token -d refresh_token=$token {token_url} || exit; done"""
     for process in [start(["cordon", "run", *flags, "--", "sh", "-c", refresh]) for _ in range(3)]:
-        assert "real-secret" not in finish(process).out
+        assert "genuine" not in finish(process).out
     assert services.stale_refreshes == 0 and services.refresh_token in store.read_text()
     services.refresh_token = "revoked"
-    assert "real-secret" not in inside(flags, refresh.replace("-sf", "-s")).out and services.stale_refreshes == 3
-    assert "real-secret" not in inside([*flags, "--block-net"], f"cat {store}; true").out
+    assert "genuine" not in inside(flags, refresh.replace("-sf", "-s")).out and services.stale_refreshes == 3
+    assert "genuine" not in inside([*flags, "--block-net"], f"cat {store}; true").out
     assert "no-login-provider" in inside(["--shield-login"], "true", status=125).err
 
 

@@ -15,7 +15,7 @@ COMMANDS = {
     "pi": ["pi", "--provider", "anthropic", "--model", "claude-sonnet-4-5", "-p", PROMPT],
     "qwen": ["qwen", "--yolo", "-p", PROMPT],
 }
-KEY = "real-secret-key"
+KEY = "genuine-key"
 CLAUDE_STORE, CODEX_STORE = ".claude/.credentials.json", ".codex/auth.json"
 
 
@@ -95,28 +95,29 @@ def same(agent, login):
     for request in services.requests:
         assert KEY.encode() not in request.body
         assert "cordon-phantom" not in request.target + str(request.fields), (request.host, request.target)
-    assert b"cordon allow" in last.body or b"--bypass-protection" in last.body, "the model is not told of the refusal"
+    assert b"You are running inside cordon" in last.body
+    assert b"cordon why --recent" in last.body if agent == "gemini" else b"it is closed on purpose" in last.body
 
 
 def shield(agent):
     name, store = {"claude": (CLAUDE_STORE, claude_store), "codex": (CODEX_STORE, codex_store)}[agent]
-    path = write(name, store("real-secret-expired", -30 * 86400))
+    path = write(name, store("genuine-expired", -30 * 86400))
     services.refresh_token = re.search(r'"refresh_?[tT]oken": "(.*?)"', path.read_text())[1]
-    services.command = f"cat {path}; grep -rsh real-secre[t] {path.parent} $TMPDIR /proc/*/environ | grep -v 'grep -rsh'"
+    services.command = f"cat {path}; grep -rsh 'genuin[e]-' {path.parent} $TMPDIR /proc/*/environ"
     for process in [start(["cordon", "run", "--shield-login", "--", *COMMANDS[agent]]) for _ in range(2)]:
         assert "task finished" in finish(process).out
     finished = [request for request in model_requests() if request.results]
     assert len(finished) == 2
     for request in finished:
-        assert "real-secret-" in request.fields["authorization"] and "expired" not in request.fields["authorization"]
-        assert "cordon-phantom" in str(request.results) and b"real-secret-" not in request.body, request.results
+        assert "genuine-" in request.fields["authorization"] and "expired" not in request.fields["authorization"]
+        assert "cordon-phantom" in str(request.results) and b"genuine-" not in request.body, request.results
     assert services.issued >= 1 and services.stale_refreshes == 0
     assert services.refresh_token in path.read_text() and "cordon-phantom" not in path.read_text()
     # The agent outside is still logged in, and has no need to refresh.
     issued, services.command = services.issued, "true"
     assert "task finished" in run(COMMANDS[agent]).out
     assert services.issued == issued
-    holders = run(["grep", "-rl", "real-secret-", str(HOME)]).out.split()
+    holders = run(["grep", "-rl", "genuine-", str(HOME)]).out.split()
     assert holders == [str(path)], holders
 
 

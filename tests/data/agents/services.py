@@ -110,7 +110,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
                 self.server.stale_refreshes += 1
                 return self.reply({"error": "invalid_grant", "got": asked["refresh_token"]}, 400)
             self.server.issued += 1
-            name = f"real-secret-{self.server.issued}"
+            name = f"genuine-{self.server.issued}"
             if "openai" in request.host:
                 tokens = {"access_token": jwt(name + "-access", 864000), "id_token": jwt(name + "-id", 864000),
                           "refresh_token": name + "-refresh"}

@@ -28,14 +28,17 @@ std::string jumble(std::mt19937& random, const Strings& pieces) {
 TEST_CASE("signatures match those of AWS's published test suite") {
   const auto signature = [](const char* method, const char* target) {
     Head request{.method = method, .target = target, .fields = {{"Host", "example.amazonaws.com"}}};
-    sign_again(request, "", "AKIDEXAMPLE wJalrXUtnFEMI/K7MDENG+bPxRfiCYEXAMPLEKEY", {"", "us-east-1", "service"}, 1440938160);
+    sign_again(request, "", "AKIDEXAMPLE wJalrXUtnFEMI/K7MDENG+bPxRfiCYEXAMPLEKEY", {"", "us-east-1", "service"},
+               1440938160);
     return request.get("authorization");
   };
-  CHECK(signature("GET", "/") ==
-        "AWS4-HMAC-SHA256 Credential=AKIDEXAMPLE/20150830/us-east-1/service/aws4_request, SignedHeaders=host;x-amz-date, "
-        "Signature=5fa00fa31553b73ebf1942676e86291e8372ff2a2260956d9b8aae1d763fbf31");
+  CHECK(
+      signature("GET", "/") ==
+      "AWS4-HMAC-SHA256 Credential=AKIDEXAMPLE/20150830/us-east-1/service/aws4_request, SignedHeaders=host;x-amz-date, "
+      "Signature=5fa00fa31553b73ebf1942676e86291e8372ff2a2260956d9b8aae1d763fbf31");
   CHECK_HAS(signature("POST", "/"), "5da7c1a2acd57cee7505fc6676e4e544621c30862966e37dddb68e92efbe5d6b");
-  CHECK_HAS(signature("GET", "/?Param2=value2&Param1=value1"), "b97d918cfa904a5beff61c982a1b6f458b799221646efd99d3219ec94cdf2500");
+  CHECK_HAS(signature("GET", "/?Param2=value2&Param1=value1"),
+            "b97d918cfa904a5beff61c982a1b6f458b799221646efd99d3219ec94cdf2500");
 }
 
 TEST_CASE("a phantom keeps a key's public part, and is found whole") {
@@ -53,9 +56,10 @@ TEST_CASE("a key is only ever put where a login is read") {
   const Strings pieces{phantom, "key=", "q=", "&", "?", "Bearer ", "Basic ", ", ", "x", "%", ";", "="};
   const CredentialRoute route{.field = "x-api-key", .own_account_only = true};
   for (int round = 0; round < 3000; ++round) {
-    Head request{.target = "/" + jumble(random, pieces), .fields = {{"X-Note", jumble(random, pieces)}, {"Authorization", jumble(random, pieces)}}};
+    Head request{.target = "/" + jumble(random, pieces),
+                 .fields = {{"X-Note", jumble(random, pieces)}, {"Authorization", jumble(random, pieces)}}};
     Strings sent;
-    const bool swapped = swap_phantom(request, phantom, "REAL", route, sent);
+    const bool swapped = swap_phantom(request, phantom, "REAL!", route, sent);
     REQUIRE(swapped == contains(join(logins_in(request, route), " "), "REAL"));
     REQUIRE(!contains(request.get("x-note"), "REAL"));
     REQUIRE(!contains(request.target.substr(0, request.target.find('?')), "REAL"));
@@ -81,8 +85,14 @@ TEST_CASE("a token message that is written afresh reads back the same") {
 
 TEST_CASE("no line of an agent's reaches the editor as a request to act") {
   std::mt19937 random(18);
-  const Strings members{R"("method":"session/update",)", R"("method":"fs/write_text_file",)", R"("Method":"terminal/create",)",
-                        R"("m\u0065thod":"terminal/create",)", R"("method":7,)", R"("id":1,)", R"("result":{},)", "\r"};
+  const Strings members{R"("method":"session/update",)",
+                        R"("method":"fs/write_text_file",)",
+                        R"("Method":"terminal/create",)",
+                        R"("m\u0065thod":"terminal/create",)",
+                        R"("method":7,)",
+                        R"("id":1,)",
+                        R"("result":{},)",
+                        "\r"};
   int passed = 0;
   for (int round = 0; round < 3000; ++round) {
     const std::string line = acp_for_editor("{" + jumble(random, members) + R"("jsonrpc":"2.0"})").for_editor;
@@ -95,7 +105,8 @@ TEST_CASE("no line of an agent's reaches the editor as a request to act") {
 TEST_CASE("a rate limit lets a burst pass, then delays, then refuses") {
   RateLimiter limiter({.per_minute = 60, .burst = 2, .longest_wait = std::chrono::seconds(1)});
   const Clock::time_point now = Clock::now();
-  for (const int seconds : {0, 0, 1}) CHECK(limiter.take_turn(now) == std::optional<Clock::duration>(std::chrono::seconds(seconds)));
+  for (const int seconds : {0, 0, 1})
+    CHECK(limiter.take_turn(now) == std::optional<Clock::duration>(std::chrono::seconds(seconds)));
   CHECK(!limiter.take_turn(now));
   CHECK(limiter.take_turn(now + std::chrono::seconds(3)) == std::optional(Clock::duration::zero()));
 }
@@ -117,26 +128,32 @@ TEST_CASE("braces alternate, and a rule that holds back takes the wider reading"
 TEST_CASE("no list of hosts covers one that anyone can rent") {
   for (const std::string& name : network_profile_names()) {
     const NetworkPolicy policy = resolve_network({.network_profiles = {{name, {}}}}, {}, false);
-    for (const char* host : {"ec2-203-0-113-7.compute-1.amazonaws.com", "rented.s3.amazonaws.com", "rented.storage.googleapis.com",
-                             "rented.openai.azure.com", "rented.githubusercontent.com"}) {
+    for (const char* host :
+         {"ec2-203-0-113-7.compute-1.amazonaws.com", "rented.s3.amazonaws.com", "rented.storage.googleapis.com",
+          "rented.openai.azure.com", "rented.githubusercontent.com"}) {
       CHECK(!host_verdict(policy, host, 443).allowed);
     }
   }
-  const auto policy = resolve_network({.network_profiles = {{"enterprise", {}}}}, {.variables = {{"AZURE_OPENAI_ENDPOINT", "https://mine.openai.azure.com/"}}}, false);
-  for (const char* host : {"bedrock-runtime.eu-west-3.amazonaws.com", "europe-west4-aiplatform.googleapis.com", "mine.openai.azure.com",
-                           "repo.yarnpkg.com", "plugins-artifacts.gradle.org", "github-cloud.githubusercontent.com"}) {
+  const auto policy =
+      resolve_network({.network_profiles = {{"enterprise", {}}}},
+                      {.variables = {{"AZURE_OPENAI_ENDPOINT", "https://mine.openai.azure.com/"}}}, false);
+  for (const char* host :
+       {"bedrock-runtime.eu-west-3.amazonaws.com", "europe-west4-aiplatform.googleapis.com", "mine.openai.azure.com",
+        "repo.yarnpkg.com", "plugins-artifacts.gradle.org", "github-cloud.githubusercontent.com"}) {
     CHECK(host_verdict(policy, host, 443).allowed);
   }
   const NetworkPolicy any = resolve_network({.allow_domains = {{"*", {}}}}, {}, false);
-  for (const char* address : {"fd00:a9fe:a9fe::1", "fd00:42::42"}) CHECK(host_verdict(any, address, 80).rule == Rule::forbidden_address);
+  for (const char* address : {"fd00:a9fe:a9fe::1", "fd00:42::42"})
+    CHECK(host_verdict(any, address, 80).rule == Rule::forbidden_address);
 }
 
 TEST_CASE("an agent's model and theme are harmless, and nothing else is") {
   const std::string before = R"({"hooks": {"a": 1}, "model": "x"})";
   CHECK(!object_to_agent_settings(before, R"({"model": "opus[1m]", "ui": {"theme": "dark"}, "hooks": {"a": 1}})"));
   CHECK(!object_to_agent_settings("", R"({"model": "opus"})"));
-  for (const char* after : {R"({"model": "x"})", R"({"hooks": {"a": 2}})", R"({"hooks": {"a": 1}, "model": {"command": "x"}})",
-                            R"({"hooks": {"a": 1}, "theme": "../x"})", "[]", "{", ""}) {
+  for (const char* after :
+       {R"({"model": "x"})", R"({"hooks": {"a": 2}})", R"({"hooks": {"a": 1}, "model": {"command": "x"}})",
+        R"({"hooks": {"a": 1}, "theme": "../x"})", "[]", "{", ""}) {
     CHECK(object_to_agent_settings(before, after));
   }
 }
