@@ -51,7 +51,8 @@ std::optional<std::uint64_t> parse_size(std::string_view text) {
   for (const char prefix : std::string_view("kmgt")) {
     if (known) break;
     size *= 1024;
-    known = unit[0] == prefix && (unit.size() == 1 || unit.substr(1) == "b" || unit.substr(1) == "i" || unit.substr(1) == "ib");
+    known = unit[0] == prefix &&
+            (unit.size() == 1 || unit.substr(1) == "b" || unit.substr(1) == "i" || unit.substr(1) == "ib");
   }
   const bool in_range = size >= 1 && size <= kLargest;
   if (*end != '\0' || !known || !in_range) return std::nullopt;

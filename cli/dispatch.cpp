@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "cli/flags/command.h"
+#include "cli/flags/nono_spellings.h"
 #include "cli/output/output.h"
 
 namespace cordon {
@@ -19,6 +20,7 @@ const OptionSpec* find_option(const Command& command, const std::string& name) {
 
 [[noreturn]] void refuse_unknown(const std::string& what, const std::string& word, const Strings& known,
                                  const std::string& usage) {
+  if (const auto stand_in = stand_in_for(word)) throw Error("usage", "unknown " + what + " " + word, *stand_in);
   const auto guess = nearest(word, known);
   throw Error("usage", "unknown " + what + " " + word,
               (guess ? "did you mean " + *guess + "? " : "") + "see `" + usage + " --help`");
@@ -91,7 +93,11 @@ void describe(CLI::App& app, const Command& command, const std::vector<const Opt
 
 }  // namespace
 
-int dispatch(const Strings& arguments) {
+int dispatch(Strings arguments) {
+  // nono takes this one before the command too.
+  const bool silent = arguments.size() > 1 && (arguments[0] == "--silent" || arguments[0] == "-s");
+  if (silent) arguments.erase(arguments.begin());
+  if (!arguments.empty()) arguments[0] = own_spelling(arguments[0]);
   const Command root = describe_commands(arguments.empty() ? "" : arguments[0]);
   const Command* command = &root;
   std::string usage = "cordon";
@@ -100,6 +106,8 @@ int dispatch(const Strings& arguments) {
     command = &find_subcommand(*command, *word++, usage);
     usage += " " + command->name;
   }
+
+  if (silent && find_option(*command, "--silent") != nullptr) word = arguments.insert(word, "--silent");
 
   // Find where cordon's options end, so that the parser never sees the command's own arguments.
   const auto first = word;
@@ -110,6 +118,8 @@ int dispatch(const Strings& arguments) {
       if (command->command_line != nullptr) break;
       continue;
     }
+    if (const std::string own = own_spelling(*word); find_option(*command, own.substr(0, own.find('='))) != nullptr)
+      *word = own;
     const auto values = static_cast<std::ptrdiff_t>(values_after(*command, *word, usage));
     given.push_back(find_option(*command, *word));
     needs_every_option = needs_every_option || given.back() == nullptr;

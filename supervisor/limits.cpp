@@ -61,7 +61,8 @@ bool is_delegated(const std::string& directory) {
 
 bool has_limits(const std::string& directory) {
   return std::ranges::any_of(list_directory(directory), [&](const std::string& name) {
-    if (!name.ends_with(".max") && !name.ends_with(".high") && name != "cpuset.cpus" && name != "cpuset.mems") return false;
+    if (!name.ends_with(".max") && !name.ends_with(".high") && name != "cpuset.cpus" && name != "cpuset.mems")
+      return false;
     const std::string value = read_control(join_path(directory, name));
     return !value.empty() && !value.starts_with("max");
   });

@@ -34,7 +34,7 @@ Strings cgroup_directories(std::string_view cgroup_file, std::string_view mounti
 struct CgroupFacts {
   std::string directory;
   bool writable = false;
-  bool delegated = false;  // its manager has given it away, or there is no manager
+  bool delegated = false;   // its manager has given it away, or there is no manager
   bool has_others = false;  // holds processes besides cordon's own, and is not the root
   bool is_root = false;
   bool has_limits = false;

@@ -8,13 +8,13 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "policy/build/build.h"
+#include "supervisor/export/record_rules.h"
+#include "supervisor/export/sender.h"
 #include "supervisor/session.h"
 #include "supervisor/sessions/detach.h"
 #include "tiers/resolved_policy.h"
-#include "tiers/worktree_policy.h"
-#include "supervisor/export/record_rules.h"
-#include "supervisor/export/sender.h"
 #include "tiers/under_ceiling.h"
+#include "tiers/worktree_policy.h"
 
 namespace cordon {
 namespace {

@@ -6,14 +6,14 @@
 
 #include <ranges>
 
+#include "audit/export/outbox.h"
 #include "base/path.h"
 #include "policy/build/policy_json.h"
+#include "policy/build/rights.h"
 #include "proxy/proxy.h"
+#include "supervisor/export/sender.h"
 #include "supervisor/main_loop.h"
 #include "supervisor/request.h"
-#include "audit/export/outbox.h"
-#include "policy/build/rights.h"
-#include "supervisor/export/sender.h"
 
 namespace cordon {
 namespace {
@@ -187,16 +187,17 @@ RunOutcome run_session(const PreparedRun& run, RunObserver& observer, const OnLa
 std::unique_ptr<Recorder> start_record(const PreparedRun& run, std::string policy_json,
                                        std::function<void(const std::string& cause)> on_failure) {
   if (!run.options.audit) return nullptr;
-  auto recorder = Recorder::start({.id = run.id,
-                          .state_dir = run.host.state_dir(),
-                          .signing_key_file = run.options.audit_key_file,
-                          .session_label = run.options.label ? run.options.label : run.options.name,
-                          .argv = run.policy.argv,
-                          .executable = run.policy.executable.empty() ? "" : canonical_path(run.policy.executable),
-                          .cwd = run.policy.cwd,
-                          .workspace = run.policy.workspace,
-                          .policy_json = std::move(policy_json),
-                          .on_failure = std::move(on_failure)});
+  auto recorder =
+      Recorder::start({.id = run.id,
+                       .state_dir = run.host.state_dir(),
+                       .signing_key_file = run.options.audit_key_file,
+                       .session_label = run.options.label ? run.options.label : run.options.name,
+                       .argv = run.policy.argv,
+                       .executable = run.policy.executable.empty() ? "" : canonical_path(run.policy.executable),
+                       .cwd = run.policy.cwd,
+                       .workspace = run.policy.workspace,
+                       .policy_json = std::move(policy_json),
+                       .on_failure = std::move(on_failure)});
   if (run.policy.rights && run.policy.rights->exported) Outbox(run.host.state_dir()).add(run.id);
   return recorder;
 }

@@ -5,15 +5,15 @@
 
 #include <nlohmann/json.hpp>
 
+#include "audit/export/outbox.h"
 #include "audit/write/recorder.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "policy/build/network_report.h"
-#include "proxy/proxy.h"
-#include "supervisor/limits.h"
-#include "audit/export/outbox.h"
 #include "policy/build/rights.h"
+#include "proxy/proxy.h"
 #include "supervisor/export/sender.h"
+#include "supervisor/limits.h"
 
 namespace cordon {
 namespace {
@@ -43,21 +43,23 @@ class PublicDirectory {
   std::string path_;
 };
 
-std::unique_ptr<Recorder> start_record(const HostEnv& host, const NetworkPolicy& policy,
-                                       const StandaloneProxy& proxy) {
+std::unique_ptr<Recorder> start_record(const HostEnv& host, const NetworkPolicy& policy, const StandaloneProxy& proxy) {
   const auto stop = [on_error = proxy.on_error](const std::string& cause) {
     on_error({"audit-failed", cause, "free some disk space, or pass --no-audit"});
     ::kill(::getpid(), kRecordFailed);
   };
   const std::string id = new_run_id();
-  auto recorder = Recorder::start({.id = id,
-                          .state_dir = host.state_dir(),
-                          .signing_key_file = proxy.key_file, .argv = {"cordon", "proxy"},
-                          .executable = canonical_path("/proc/self/exe"),
-                          .cwd = host.cwd,
-                          .workspace = host.cwd,
-                          .policy_json = nlohmann::ordered_json{{"network", network_json(policy)}, {"rights", rights_json(*proxy.rights)}}.dump(),
-                          .on_failure = stop});
+  auto recorder = Recorder::start(
+      {.id = id,
+       .state_dir = host.state_dir(),
+       .signing_key_file = proxy.key_file,
+       .argv = {"cordon", "proxy"},
+       .executable = canonical_path("/proc/self/exe"),
+       .cwd = host.cwd,
+       .workspace = host.cwd,
+       .policy_json =
+           nlohmann::ordered_json{{"network", network_json(policy)}, {"rights", rights_json(*proxy.rights)}}.dump(),
+       .on_failure = stop});
   if (proxy.rights->exported) Outbox(host.state_dir()).add(id);
   start_sender(host, id);
   return recorder;

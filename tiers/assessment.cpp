@@ -9,8 +9,8 @@
 #include "policy/build/git_layout.h"
 #include "policy/build/network_report.h"
 #include "policy/build/policy_json.h"
-#include "tiers/worktree_policy.h"
 #include "tiers/under_ceiling.h"
+#include "tiers/worktree_policy.h"
 
 namespace cordon {
 namespace {

@@ -181,7 +181,8 @@ Strings container_argv(const Policy& run, const ContainerPlan& plan, const Conta
   const auto add = [&](const Strings& words) { argv.insert(argv.end(), words.begin(), words.end()); };
   // Detaching would end the record while the container lives. docker has no way to say "never", so it gets keys that
   // nobody types; the first is held back until the next shows that it starts no such sequence.
-  if (launch.terminal) add({"--tty", podman ? "--detach-keys=" : "--detach-keys=ctrl-^,ctrl-],ctrl-^,ctrl-_,ctrl-^,ctrl-@,ctrl-],ctrl-_"});
+  if (launch.terminal)
+    add({"--tty", podman ? "--detach-keys=" : "--detach-keys=ctrl-^,ctrl-],ctrl-^,ctrl-_,ctrl-^,ctrl-@,ctrl-],ctrl-_"});
   if (runtime.has_init) add({"--init"});
   if (!launch.name.empty()) add({"--name", launch.name});
   add({"--network", plan.network, "--cap-drop", "ALL", "--security-opt", "no-new-privileges", "--read-only"});

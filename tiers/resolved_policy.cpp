@@ -10,8 +10,8 @@
 #include "policy/build/network_rules.h"
 #include "policy/build/tools.h"
 #include "tiers/container_why.h"
-#include "tiers/worktree_policy.h"
 #include "tiers/under_ceiling.h"
+#include "tiers/worktree_policy.h"
 
 namespace cordon {
 

@@ -61,7 +61,8 @@ void trim_hosts(const Ceiling& ceiling, NetworkPolicy& network, Strings& notices
       continue;
     }
     cut.insert(rule.pattern.text());
-    for (const HostPattern& part : hosts_within(ceiling, rule.pattern)) network.allowed.emplace_back(rule).pattern = part;
+    for (const HostPattern& part : hosts_within(ceiling, rule.pattern))
+      network.allowed.emplace_back(rule).pattern = part;
   }
   std::erase_if(network.routes, [&](const CredentialRoute& route) {
     const bool above = is_unasked(route.origin) && above_ceiling(&ceiling, {Kind::host, route.upstream.server.text()});
@@ -74,15 +75,16 @@ void trim_hosts(const Ceiling& ceiling, NetworkPolicy& network, Strings& notices
 }
 
 // A built-in agent's optional keys would add their hosts to a list that is meant to be whole.
-void drop_unlisted_routes(NetworkPolicy& network) {
+void drop_unlisted_routes(NetworkPolicy& network, const NetworkSettings& settings) {
   std::erase_if(network.routes, [&](const CredentialRoute& route) {
     const auto lists = [&](const HostRule& rule) { return rule.pattern.matches(route.upstream.server); };
-    return is_built_in(route.origin) && std::ranges::none_of(network.allowed, lists);
+    const bool asked = std::ranges::count(settings.credentials, route.service, &Sourced::value) > 0;
+    return !asked && is_built_in(route.origin) && std::ranges::none_of(network.allowed, lists);
   });
 }
 
 void trim(NetworkPolicy& network, const Settings& settings, Strings& notices) {
-  if (settings.network.hosts_are_whole) drop_unlisted_routes(network);
+  if (settings.network.hosts_are_whole) drop_unlisted_routes(network, settings.network);
   if (settings.ceiling) trim_hosts(*settings.ceiling, network, notices);
 }
 
@@ -102,7 +104,8 @@ Settings under_ceiling(Settings settings, std::shared_ptr<const Ceiling> limits)
   for (const ManagedFile& file : ceiling.files) paths.push_back(file.path);
   settings.notices.push_back("limited by " + join(paths, ", "));
   for (const auto& [pattern, origin] : ceiling.hide) settings.filesystem.hide.push_back({pattern, origin, false, true});
-  for (const auto& [pattern, origin] : ceiling.protect) settings.filesystem.protect.push_back({pattern, origin, false, true});
+  for (const auto& [pattern, origin] : ceiling.protect)
+    settings.filesystem.protect.push_back({pattern, origin, false, true});
   settings.filesystem.protect.push_back({kManagedDirectory, Origin::own("the managed policy"), true, true});
   // A container filters no host: it is refused a network instead.
   for (const ManagedFile& file : resolve_tier(settings) == Tier::sandbox ? ceiling.files : std::vector<ManagedFile>{}) {

@@ -58,7 +58,8 @@ Json one_member(const char* key, Json value) {
 Json any_value(const Json& value) {
   if (value.is_boolean()) return one_member("boolValue", value);
   if (value.is_number_integer()) return one_member("intValue", value.dump());
-  if (const auto bytes = bytes_from_json(value)) return one_member("stringValue", is_utf8(*bytes) ? *bytes : printable(*bytes));
+  if (const auto bytes = bytes_from_json(value))
+    return one_member("stringValue", is_utf8(*bytes) ? *bytes : printable(*bytes));
   if (!value.is_array()) return nullptr;
   Json values = Json::array();
   for (const Json& item : value) {
@@ -76,7 +77,8 @@ std::string unix_nanoseconds(const std::string& time) {
   std::tm parts{};
   const char* rest = ::strptime(time.c_str(), "%Y-%m-%dT%H:%M:%S.", &parts);
   if (rest == nullptr) return "0";
-  return fmt::format("{}{:03}000000", ::timegm(&parts), parse_unsigned(std::string_view(rest).substr(0, 3)).value_or(0));
+  return fmt::format("{}{:03}000000", ::timegm(&parts),
+                     parse_unsigned(std::string_view(rest).substr(0, 3)).value_or(0));
 }
 
 Json log_record(const std::string& id, const std::string& part, const std::string& name, const std::string& time,
@@ -100,7 +102,8 @@ std::string attribute_name(const std::string& type, const std::string& field, co
   if (field == "target" && type == "denial" && bytes_from_json(value).value_or("").starts_with('/')) return "file.path";
   const auto* known = std::ranges::find(kConventions, field, &Convention::field);
   const bool is_http = field == "status" || field == "method";
-  return known == kConventions.end() || (is_http && type != "network") ? "cordon." + field : std::string(known->attribute);
+  return known == kConventions.end() || (is_http && type != "network") ? "cordon." + field
+                                                                       : std::string(known->attribute);
 }
 
 Json event_record(const std::string& id, std::string_view line) {
@@ -116,18 +119,22 @@ Json event_record(const std::string& id, std::string_view line) {
   return record;
 }
 
-Json signature_record(const AuditStore& store, const std::string& id, const std::string& part, const std::string& envelope) {
+Json signature_record(const AuditStore& store, const std::string& id, const std::string& part,
+                      const std::string& envelope) {
   Json record = log_record(id, part, part, format_time(), trim(envelope));
   add_attribute(record, "log.record.uid", fmt::format("{}:{}", id, sha256_hex(envelope)));
   const KeyRing keys(store.keys());
-  if (const PublicKey* key = keys.find(unverified_signer(envelope))) add_attribute(record, otlp::kPublicKey, key->pem());
+  if (const PublicKey* key = keys.find(unverified_signer(envelope)))
+    add_attribute(record, otlp::kPublicKey, key->pem());
   return record;
 }
 
-void add_ending(const AuditStore& store, const std::string& id, const std::string& attestation, std::string_view torn, Json& records) {
+void add_ending(const AuditStore& store, const std::string& id, const std::string& attestation, std::string_view torn,
+                Json& records) {
   records.push_back(signature_record(store, id, "attestation", attestation));
   if (!torn.empty()) add_attribute(records.back(), otlp::kTornLine, to_hex(torn));
-  const std::string note = text_member(parse_object(try_read_file(store.ledger_head(), kLargestAttestation).value_or("")), "checkpoint");
+  const std::string note =
+      text_member(parse_object(try_read_file(store.ledger_head(), kLargestAttestation).value_or("")), "checkpoint");
   if (!note.empty()) records.push_back(log_record(id, "ledger_checkpoint", "ledger_checkpoint", format_time(), note));
 }
 
@@ -147,13 +154,17 @@ std::string request_of(Json records, const OtlpResource& resource) {
 OtlpResource default_resource() {
   utsname system{};
   ::uname(&system);
-  return {{"service.name", "cordon"}, {"service.version", CORDON_VERSION}, {"host.name", system.nodename}, {"os.type", "linux"}};
+  return {{"service.name", "cordon"},
+          {"service.version", CORDON_VERSION},
+          {"host.name", system.nodename},
+          {"os.type", "linux"}};
 }
 
 std::optional<OtlpBatch> next_batch(const AuditStore& store, const std::string& id, const ExportCursor& cursor,
                                     const OtlpResource& resource) {
   // The signatures are read before the events, so that each goes after all that it covers.
-  const auto attestation = store.is_running(id) ? std::nullopt : try_read_file(store.attestation(id), kLargestAttestation);
+  const auto attestation =
+      store.is_running(id) ? std::nullopt : try_read_file(store.attestation(id), kLargestAttestation);
   const auto checkpoint = try_read_file(store.checkpoint(id), kLargestAttestation);
   const Fd events = open_path(store.events(id), O_RDONLY | O_NONBLOCK);
   if (!events) throw_errno("file-unreadable", "read " + store.events(id));
@@ -167,7 +178,8 @@ std::optional<OtlpBatch> next_batch(const AuditStore& store, const std::string& 
     if (line) records.push_back(event_record(id, *line));
   }
   batch.next.offset = reader.offset();
-  if (caught_up && checkpoint && std::exchange(batch.next.checkpoint_sha256, sha256_hex(*checkpoint)) != sha256_hex(*checkpoint))
+  if (caught_up && checkpoint &&
+      std::exchange(batch.next.checkpoint_sha256, sha256_hex(*checkpoint)) != sha256_hex(*checkpoint))
     records.push_back(signature_record(store, id, "checkpoint", *checkpoint));
   batch.last = caught_up && attestation;
   if (batch.last) add_ending(store, id, *attestation, reader.rest(), records);

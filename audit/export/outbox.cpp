@@ -29,12 +29,14 @@ std::string line_of(const Json& value) {
 // An entry that is empty or torn starts again from the first event: a repeat does no harm.
 OutboxEntry::OutboxEntry(Fd file, std::string path) : file_(std::move(file)), path_(std::move(path)) {
   const Json saved = parse_object(read_all(file_.get(), kLargestEntry).value_or(""));
-  cursor = {static_cast<std::uint64_t>(std::max<std::int64_t>(number_member(saved, "offset"), 0)), text_member(saved, "checkpoint")};
+  cursor = {static_cast<std::uint64_t>(std::max<std::int64_t>(number_member(saved, "offset"), 0)),
+            text_member(saved, "checkpoint")};
   rejected = text_member(saved, "rejected");
 }
 
 void OutboxEntry::save() const {
-  const std::string text = line_of({{"offset", cursor.offset}, {"checkpoint", cursor.checkpoint_sha256}, {"rejected", rejected}});
+  const std::string text =
+      line_of({{"offset", cursor.offset}, {"checkpoint", cursor.checkpoint_sha256}, {"rejected", rejected}});
   if (::ftruncate(file_.get(), 0) != 0 || ::lseek(file_.get(), 0, SEEK_SET) != 0 || !write_all(file_.get(), text))
     throw_errno("audit-unwritable", "write " + path_);
 }
@@ -77,7 +79,8 @@ void Outbox::set_status(const OutboxStatus& status) const {
   if (status.failure.empty() && status.given_up == 0) {
     ::unlink(path.c_str());
   } else {
-    replace_file(path, line_of({{"failure", status.failure}, {"not_before", status.not_before}, {"given_up", status.given_up}}));
+    replace_file(
+        path, line_of({{"failure", status.failure}, {"not_before", status.not_before}, {"given_up", status.given_up}}));
   }
 }
 

@@ -31,9 +31,9 @@ class OutboxEntry {
 };
 
 struct OutboxStatus {
-  std::string failure;        // of the latest attempt
+  std::string failure;          // of the latest attempt
   std::int64_t not_before = 0;  // Unix time, from a Retry-After
-  std::int64_t given_up = 0;  // runs that were removed or crowded out unsent, since `audit sync` last said so
+  std::int64_t given_up = 0;    // runs that were removed or crowded out unsent, since `audit sync` last said so
 };
 
 class Outbox {

@@ -72,7 +72,9 @@ std::optional<std::string> choose_checkpoint(const ReceivedRun& run, const KeyRi
 }
 
 RunCheck check_received(const std::string& id, const ReceivedRun& run, const KeyRing& keys, int events) {
-  if (run.conflict) return {id, Finding::tampered, fmt::format("event {} was edited: its copies differ, or it has no number", *run.conflict)};
+  if (run.conflict)
+    return {id, Finding::tampered,
+            fmt::format("event {} was edited: its copies differ, or it has no number", *run.conflict)};
   if (run.attestations.size() > 1) return {id, Finding::tampered, "it has two attestations"};
   std::string log;
   std::int64_t expected = 0;
@@ -97,7 +99,8 @@ Verification verify_received(const std::string& text, KeyRing keys,
     try {
       stream >> request;
     } catch (const Json::exception& error) {
-      throw Error("not-otlp", std::string("the file is not OTLP JSON in UTF-8: ") + error.what(), "give the output of a collector's file exporter, with `format: json`", 1);
+      throw Error("not-otlp", std::string("the file is not OTLP JSON in UTF-8: ") + error.what(),
+                  "give the output of a collector's file exporter, with `format: json`", 1);
     }
     for (const Json& resource : member(request, "resourceLogs")) {
       for (const Json& scope : member(resource, "scopeLogs")) {
@@ -105,7 +108,8 @@ Verification verify_received(const std::string& text, KeyRing keys,
       }
     }
   }
-  if (runs.empty()) throw Error("no-such-run", "the file holds no run of cordon's", "check the collector's logs pipeline", 1);
+  if (runs.empty())
+    throw Error("no-such-run", "the file holds no run of cordon's", "check the collector's logs pipeline", 1);
   Verification result;
   for (const auto& [id, run] : runs) {
     const Fd events(::memfd_create("events", MFD_CLOEXEC));

@@ -8,9 +8,9 @@
 #include "audit/write/upkeep.h"
 #include "base/file.h"
 #include "base/host_env.h"
+#include "cli/commands/audit_export.h"
 #include "cli/flags/run_choice.h"
 #include "cli/output/output.h"
-#include "cli/commands/audit_export.h"
 
 namespace cordon {
 namespace {

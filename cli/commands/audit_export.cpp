@@ -36,17 +36,20 @@ struct Options {
 void print_report(const SyncReport& report, const Collector& collector) {
   for (const std::string& problem : report.problems) print_warning(problem);
   if (report.given_up > 0) {
-    print_warning(fmt::format("{} left the queue unsent, removed or crowded out; `cordon audit sync ID` sends one that is still here",
-                              counted(static_cast<std::uint64_t>(report.given_up), "run")));
+    print_warning(fmt::format(
+        "{} left the queue unsent, removed or crowded out; `cordon audit sync ID` sends one that is still here",
+        counted(static_cast<std::uint64_t>(report.given_up), "run")));
   }
   print_line(fmt::format("sent {} to {}; {} complete, {} still open, {} unsent", counted(report.records, "record"),
-                         printable(collector.url.origin()), counted(report.sent.size(), "run"), report.open.size(), report.unsent.size()));
+                         printable(collector.url.origin()), counted(report.sent.size(), "run"), report.open.size(),
+                         report.unsent.size()));
 }
 
 int sync(const Options& options) {
   const HostEnv host = HostEnv::capture();
   const auto collector = find_collector(host);
-  if (!collector) throw Error("no-collector", "no collector is set", "add audit.otlp to config.json or the managed policy");
+  if (!collector)
+    throw Error("no-collector", "no collector is set", "add audit.otlp to config.json or the managed policy");
   if (options.follow) {
     if (!is_run_id(*options.follow)) throw Error("usage", "--follow takes a run's whole id", "see `cordon audit list`");
     // Or this would keep the project's file system from being unmounted.
@@ -55,13 +58,21 @@ int sync(const Options& options) {
     return 0;
   }
   const auto patience = parse_duration(options.timeout.value_or("30s"));
-  if (!patience) throw Error("usage", "--timeout cannot be " + shell_word(*options.timeout), "write, for example, 90s or 5m");
-  if (options.run.id || options.run.last) Outbox(host.state_dir()).add(find_run(AuditStore(host.state_dir()), options.run.wanted()));
+  if (!patience)
+    throw Error("usage", "--timeout cannot be " + shell_word(*options.timeout), "write, for example, 90s or 5m");
+  if (options.run.id || options.run.last)
+    Outbox(host.state_dir()).add(find_run(AuditStore(host.state_dir()), options.run.wanted()));
   const SyncReport report = sync_records(*collector, host, *patience);
   const bool ok = report.problems.empty() && report.given_up == 0;
   if (options.json) {
-    print_json({{"ok", ok}, {"collector", collector->url.origin()}, {"records", report.records}, {"sent", report.sent}, {"open", report.open},
-                {"unsent", report.unsent}, {"given_up", report.given_up}, {"problems", report.problems}});
+    print_json({{"ok", ok},
+                {"collector", collector->url.origin()},
+                {"records", report.records},
+                {"sent", report.sent},
+                {"open", report.open},
+                {"unsent", report.unsent},
+                {"given_up", report.given_up},
+                {"problems", report.problems}});
   } else {
     print_report(report, *collector);
   }
@@ -99,10 +110,12 @@ RunRights recorded_rights(int events) {
 
 void define_audit_sync(Command& audit) {
   auto& options = audit.make_state<Options>();
-  Command& command = audit.subcommand("sync", "Send the collector what it lacks; with ID or --last, that run again too");
+  Command& command =
+      audit.subcommand("sync", "Send the collector what it lacks; with ID or --last, that run again too");
   options.run.define(command);
   command.option("--timeout", "TIME", options.timeout, "How long to keep trying; by default 30s");
-  command.option("--follow", "ID", options.follow, "Keep sending until this run has ended; each run starts that itself");
+  command.option("--follow", "ID", options.follow,
+                 "Keep sending until this run has ended; each run starts that itself");
   command.flag("--json", options.json, "Print JSON");
   command.action = [&options] { return sync(options); };
 }
@@ -133,7 +146,8 @@ void Requirement::print() const {
   if (!path_) return;
   for (const auto& [id, causes] : breaches_) {
     for (const std::string& cause : causes)
-      print_line(fmt::format("run {}: {}: {}", printable(id), styled("NOT WITHIN POLICY", Style::red, STDOUT_FILENO), printable(cause)));
+      print_line(fmt::format("run {}: {}: {}", printable(id), styled("NOT WITHIN POLICY", Style::red, STDOUT_FILENO),
+                             printable(cause)));
   }
   if (is_met()) print_line(fmt::format("policy: {} within {}", counted(breaches_.size(), "run"), printable(*path_)));
 }

@@ -7,16 +7,16 @@
 #include <nlohmann/json.hpp>
 
 #include "audit/encoding.h"
+#include "audit/export/received.h"
 #include "audit/ledger.h"
 #include "audit/verify/proof.h"
 #include "base/file.h"
 #include "base/host_env.h"
 #include "cli/commands/audit.h"
+#include "cli/commands/audit_export.h"
 #include "cli/flags/output_choice.h"
 #include "cli/flags/run_choice.h"
 #include "cli/output/output.h"
-#include "audit/export/received.h"
-#include "cli/commands/audit_export.h"
 
 namespace cordon {
 namespace {
@@ -171,21 +171,24 @@ int verify(const Options& options) {
   const bool travels = options.bundle || options.proof || options.otlp;
   const auto named = std::ranges::count(subjects, true);
   if (named > 1 || (named == 0 && !options.checkpoint) || (travels && options.checkpoint)) {
-    throw Error("usage", "it is not clear what to verify", "give one of ID, --last, --all, --bundle, --otlp and --proof");
+    throw Error("usage", "it is not clear what to verify",
+                "give one of ID, --last, --all, --bundle, --otlp and --proof");
   }
   const AuditStore store(travels ? "" : HostEnv::capture().state_dir());
   KeyRing keys(travels ? "" : store.keys());
   for (const std::string& path : options.public_key_files) keys.pin(PublicKey::load(path));
 
-  if (options.require && options.proof) throw Error("usage", "one event cannot show what a run could do", "give --require a bundle");
+  if (options.require && options.proof)
+    throw Error("usage", "one event cannot show what a run could do", "give --require a bundle");
   Requirement requirement(options.require);
   const auto judge = std::bind_front(&Requirement::judge, &requirement);
   const Fd bundle = options.bundle ? open_bundle(*options.bundle) : Fd();
   const ProvenEvent proven =
       options.proof ? verify_proof(read_file(*options.proof, 2 * kLongestLine), keys) : ProvenEvent{};
   const Verification result = options.proof    ? Verification{.runs = {proven.run}}
-                              : options.bundle ? verify_bundle(bundle.get(), keys) : options.otlp ? verify_received(read_file(*options.otlp, kLargestReceived), keys, judge)
-                                               : verify_stored(options, store, keys);
+                              : options.bundle ? verify_bundle(bundle.get(), keys)
+                              : options.otlp ? verify_received(read_file(*options.otlp, kLargestReceived), keys, judge)
+                                             : verify_stored(options, store, keys);
   for (const RunCheck& run : options.require && !options.otlp ? result.runs : std::vector<RunCheck>{})
     judge(run, bundle ? bundle.get() : open_path(store.events(run.id), O_RDONLY | O_NONBLOCK).get());
   const bool verified = result.passes(options.accept_sealed);
@@ -247,7 +250,8 @@ int export_run(const Options& options) {
     options.output.write(id, ".otlp.jsonl", [&](const OutputChoice::Writer& write) { export_otlp(store, id, write); });
     return 0;
   }
-  if (options.format.value_or("bundle") != "bundle") throw Error("usage", "unknown format " + *options.format, "use bundle or otlp");
+  if (options.format.value_or("bundle") != "bundle")
+    throw Error("usage", "unknown format " + *options.format, "use bundle or otlp");
   if (store.is_running(id)) throw Error("run-is-live", "run " + id + " has not ended", "export it when it has", 1);
   options.output.write(id, ".bundle", [&](const OutputChoice::Writer& write) { export_bundle(store, id, write); });
   return 0;

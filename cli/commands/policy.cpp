@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "base/file.h"
 #include "cli/flags/policy_flags.h"
 #include "cli/output/output.h"
-#include "tiers/resolved_policy.h"
-#include "base/file.h"
 #include "policy/build/managed.h"
 #include "policy/profile/document.h"
+#include "tiers/resolved_policy.h"
 
 namespace cordon {
 namespace {
@@ -59,8 +59,11 @@ int modes(const Options& options) {
 
 int managed(const Options& options) {
   const HostEnv host = HostEnv::capture();
-  const auto ceiling = !options.file ? load_ceiling(host, host.cwd)
-      : std::make_shared<const Ceiling>(read_ceiling(*options.file, read_file(*options.file, kMaxDocumentBytes), account_of(host, host.cwd), true));
+  const auto ceiling =
+      !options.file
+          ? load_ceiling(host, host.cwd)
+          : std::make_shared<const Ceiling>(read_ceiling(*options.file, read_file(*options.file, kMaxDocumentBytes),
+                                                         account_of(host, host.cwd), true));
   Json files = Json::array();
   std::vector<Strings> rows;
   for (const ManagedFile& file : ceiling ? ceiling->files : std::vector<ManagedFile>{}) {
@@ -75,7 +78,9 @@ int managed(const Options& options) {
         rows.push_back({"  " + section.key() + "." + key.key(), printable(key.value().dump())});
     }
   }
-  options.json ? print_json(files) : rows.empty() ? print_line("this machine has no managed policy") : print_table(rows);
+  options.json   ? print_json(files)
+  : rows.empty() ? print_line("this machine has no managed policy")
+                 : print_table(rows);
   return 0;
 }
 
@@ -97,7 +102,8 @@ void define(Command& command) {
   listing.action = [&options] { return modes(options); };
 }
 
-const Subcommand kPolicy{"policy", "Resolve the policy, or show the modes and the managed limits", define, HelpGroup::policy};
+const Subcommand kPolicy{"policy", "Resolve the policy, or show the modes and the managed limits", define,
+                         HelpGroup::policy};
 
 }  // namespace
 }  // namespace cordon

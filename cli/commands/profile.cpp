@@ -9,14 +9,14 @@
 #include "cli/flags/command.h"
 #include "cli/output/output.h"
 #include "policy/build/network_rules.h"
+#include "policy/profile/effects.h"
 #include "policy/profile/json.h"
+#include "policy/profile/otlp_settings.h"
 #include "policy/profile/store.h"
 #include "policy/profile/to_settings.h"
 #include "policy/rules/guarantees.h"
 #include "policy/rules/tiers.h"
 #include "tiers/resolved_policy.h"
-#include "policy/profile/effects.h"
-#include "policy/profile/otlp_settings.h"
 
 namespace cordon {
 namespace {
@@ -197,8 +197,9 @@ int groups(const Options& options) {
 }
 
 int schema(const Options& options) {
-  print_json(options.managed ? json_schema(managed_shape(), "cordon managed policy") : options.config ? json_schema(config_shape(), "cordon config.json")
-                            : json_schema(profile_shape(), "cordon profile"));
+  print_json(options.managed  ? json_schema(managed_shape(), "cordon managed policy")
+             : options.config ? json_schema(config_shape(), "cordon config.json")
+                              : json_schema(profile_shape(), "cordon profile"));
   return 0;
 }
 
@@ -228,7 +229,7 @@ int init(const Options& options) {
                      {"filesystem", {{"read", none}, {"allow", none}, {"protect", none}, {"deny", none}}},
                      {"network", {{"allow_domain", none}}},
                      {"environment", {{"forward_vars", none}}},
- {"rollback", {{"exclude_patterns", none}}}};
+                     {"rollback", {{"exclude_patterns", none}}}};
   make_directories(std::string(parent_path(path)));
   replace_file(path, profile.dump(2, ' ', false, Json::error_handler_t::replace) + "\n", 0644);
   if (options.json) {

@@ -4,13 +4,13 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/flags/network_flags.h"
+#include "cli/flags/profile_choice.h"
 #include "cli/output/output.h"
 #include "policy/build/network_report.h"
 #include "policy/profile/profile.h"
+#include "supervisor/export/record_rules.h"
 #include "supervisor/standalone_proxy.h"
 #include "tiers/resolved_policy.h"
-#include "cli/flags/profile_choice.h"
-#include "supervisor/export/record_rules.h"
 
 namespace cordon {
 namespace {
@@ -77,7 +77,8 @@ int run_proxy(const ProxyFlags& flags) {
   const ProxyPolicy policy = resolve_proxy_policy(settings, host);
   proxy.key_file = settle_record({.kept = proxy.audit}, host, settings);
   proxy.rights = policy.rights;
-  for (const std::string& notice : flags.silent ? Strings{} : settings.notices) print_stderr("cordon: " + printable(notice) + "\n");
+  for (const std::string& notice : flags.silent ? Strings{} : settings.notices)
+    print_stderr("cordon: " + printable(notice) + "\n");
   return proxy.serve(policy.network, host);
 }
 

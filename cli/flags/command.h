@@ -72,6 +72,6 @@ struct Subcommand {
 Command describe_commands(const std::string& only = "");
 
 // Parses `arguments` (without the program's name) and runs the chosen action. Throws Error.
-int dispatch(const Strings& arguments);
+int dispatch(Strings arguments);
 
 }  // namespace cordon

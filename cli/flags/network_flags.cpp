@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "cli/flags/nono_spellings.h"
 #include "policy/build/credential_routes.h"
 #include "policy/build/network_rules.h"
 
@@ -19,22 +20,24 @@ void refuse_together(bool both, const std::string& first, const std::string& sec
 }
 
 void check_consistent(const NetworkFlags& flags) {
-  refuse_together(flags.block_net && flags.allow_net, "--block-net", "--allow-net");
-  refuse_together(flags.block_net && !flags.credentials.empty(), "--block-net", "--credential");
-  refuse_together(flags.block_net && !flags.allow_endpoints.empty(), "--block-net", "--allow-endpoint");
-  refuse_together(flags.block_net && flags.upstream_proxy, "--block-net", "--upstream-proxy");
+  refuse_together(flags.block_net && flags.allow_net, flags.block_name, "--allow-net");
+  refuse_together(flags.block_net && !flags.credentials.empty(), flags.block_name, "--credential");
+  refuse_together(flags.block_net && !flags.allow_endpoints.empty(), flags.block_name, "--allow-endpoint");
+  refuse_together(flags.block_net && flags.upstream_proxy, flags.block_name, "--upstream-proxy");
+  refuse_together(flags.block_net && !flags.connect_ports.empty(), flags.block_name, "--allow-connect-port");
   if (!flags.block_net && !flags.allow_net) return;
-  const std::string whole = flags.block_net ? "--block-net" : "--allow-net";
+  const std::string whole = flags.block_net ? flags.block_name : "--allow-net";
   refuse_together(!flags.allow_domains.empty(), whole, "--allow-domain");
   refuse_together(!flags.network_profiles.empty(), whole, "--network-profile");
+  refuse_together(!flags.connect_ports.empty(), whole, "--allow-connect-port");
 }
 
 void append(const Strings& values, const std::string& flag, SourcedList& list) {
-  for (const std::string& value : values) list.push_back({value, Origin::flag(flag)});
+  for (const std::string& value : split_lists(values)) list.push_back({value, Origin::flag(flag)});
 }
 
 void append_ports(const Strings& values, const std::string& flag, std::vector<PortRange>& ranges) {
-  for (const std::string& value : values) {
+  for (const std::string& value : split_lists(values)) {
     const std::size_t dash = value.find('-');
     const auto first = parse_port(value.substr(0, dash));
     const auto last = dash == std::string::npos ? first : parse_port(value.substr(dash + 1));
@@ -62,10 +65,28 @@ void apply_reach(const NetworkFlags& flags, NetworkSettings& network) {
     network.allow_endpoints.clear();
   }
   if (flags.block_net) network.connect_ports.clear();
+  // Naming ports means only those, as naming hosts does.
+  if (!flags.connect_ports.empty() && network.block == false) network.block.reset();
   if (flags.allow_net || flags.block_net) {
     network.block = flags.block_net;
-    network.block_origin = Origin::flag(flags.block_net ? "--block-net" : "--allow-net");
+    network.block_origin = Origin::flag(flags.block_net ? flags.block_name : "--allow-net");
   }
+}
+
+// Each entry is a keyring name, env://VAR, or REFERENCE=VAR.
+Strings credential_pairs(const Strings& lists) {
+  Strings pairs;
+  for (const std::string& entry : split(join(lists, ","), ',')) {
+    const std::string_view text = trim(entry);
+    const std::size_t equals = text.rfind('=');
+    pairs.emplace_back(text.substr(0, equals));
+    if (equals != std::string_view::npos) {
+      pairs.emplace_back(text.substr(equals + 1));
+    } else {
+      pairs.push_back(text.starts_with("env://") ? std::string(text.substr(text.find("//") + 2)) : to_upper(text));
+    }
+  }
+  return pairs;
 }
 
 void apply_env_credentials(const Strings& pairs, EnvironmentRules& environment) {
@@ -73,7 +94,7 @@ void apply_env_credentials(const Strings& pairs, EnvironmentRules& environment) 
     const std::string& name = pairs[i + 1];
     if (name.empty() ||
         to_upper(name).find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != std::string::npos) {
-      throw Error("usage", "--env-credential-map: " + shell_word(name) + " is not a variable's name",
+      throw Error("usage", shell_word(name) + " cannot name a secret's variable",
                   "give the reference first, like --env-credential-map op://vault/item/field API_KEY");
     }
     environment.secrets[name] = pairs[i];
@@ -116,6 +137,10 @@ void add_network_flags(Command& command, NetworkFlags& flags) {
   add_proxy_flags(command, flags);
   command.flag("--shield-login", flags.shield_login, "Keep the tokens of the agent's subscription out of the sandbox");
   command.repeated("--listen-port", "PORT", flags.listen_ports, "Accept connections from other machines on this port");
+  command.repeated("--allow-connect-port", "PORT", flags.connect_ports,
+                   "Connect directly to this TCP port of any other machine");
+  command.repeated("--env-credential", "NAME", flags.keyring_credentials,
+                   "Put a keyring entry into the variable NAME, in capitals");
   command.repeated("--env-credential-map", "REF VAR", flags.env_credentials, "Put a real secret into a variable", 2);
 }
 
@@ -129,10 +154,12 @@ void apply_network_flags(const NetworkFlags& flags, Settings& settings) {
   append(flags.deny_domains, "--deny-domain", network.deny_domains);
   append(flags.network_profiles, "--network-profile", network.network_profiles);
   append(flags.credentials, "--credential", network.credentials);
-  append(flags.allow_endpoints, "--allow-endpoint", network.allow_endpoints);
+  for (const std::string& rule : flags.allow_endpoints)
+    network.allow_endpoints.push_back({rule, Origin::flag("--allow-endpoint")});
   append_ports(flags.open_ports, "--open-port", network.open_ports);
   append_ports(flags.listen_ports, "--listen-port", network.listen_ports);
-  std::ranges::copy(flags.upstream_bypass, std::back_inserter(network.upstream.bypass));
+  append_ports(flags.connect_ports, "--allow-connect-port", network.connect_ports);
+  std::ranges::copy(split_lists(flags.upstream_bypass), std::back_inserter(network.upstream.bypass));
   if (flags.upstream_proxy) {
     network.upstream.proxy = flags.upstream_proxy;
     blank_login_in_arguments(*flags.upstream_proxy);
@@ -145,6 +172,7 @@ void apply_network_flags(const NetworkFlags& flags, Settings& settings) {
     }
     network.proxy_port = *port;
   }
+  apply_env_credentials(credential_pairs(flags.keyring_credentials), settings.environment);
   apply_env_credentials(flags.env_credentials, settings.environment);
 }
 

@@ -11,6 +11,7 @@ namespace cordon {
 struct NetworkFlags {
   bool allow_net = false;
   bool block_net = false;
+  std::string block_name = "--block-net";  // or the variable that stands for it
   bool shield_login = false;
   bool allow_other_logins = false;
   Strings allow_domains;
@@ -23,6 +24,8 @@ struct NetworkFlags {
   std::optional<std::string> proxy_port;
   Strings open_ports;
   Strings listen_ports;
+  Strings connect_ports;
+  Strings keyring_credentials;
   Strings env_credentials;  // pairs: a key's reference, then a variable
 };
 

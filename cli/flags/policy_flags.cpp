@@ -4,8 +4,9 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/wildcard.h"
+#include "cli/flags/nono_spellings.h"
 #include "policy/build/permissions.h"
-#include "policy/profile/profile.h"
+#include "policy/profile/edit.h"
 
 namespace cordon {
 namespace {
@@ -68,7 +69,10 @@ void append(Strings& list, const Strings& more) {
 }  // namespace
 
 void add_policy_flags(Command& command, PolicyFlags& flags) {
-  command.option("-p,--profile", "NAME|FILE", flags.profile, "The profile; by default the one named like the command");
+  command.repeated("-p,--profile", "NAME|FILE", flags.profiles.named,
+                   "The profile, or several to merge; by default the one named like the command");
+  command.repeated("--extends", "NAME|FILE", flags.profiles.bases,
+                   "One more profile, merged before those of --profile");
   command.option("--mode", "MODE", flags.mode, "read_only, workspace_write (default) or danger_full_access");
   command.option("--tier", "TIER", flags.tier, "direct, worktree, sandbox (default) or container");
   command.flag("--worktree", flags.worktree, "Work in a git worktree and branch of its own");
@@ -82,6 +86,7 @@ void add_policy_flags(Command& command, PolicyFlags& flags) {
   command.repeated("--protect", "PATH|GLOB", flags.protect, "Keep a path from changing, whether or not it exists");
   command.repeated("--deny", "PATH|GLOB", flags.deny, "Hide a path, and protect it");
   command.repeated("--bypass-protection", "PATH", flags.bypass, "Lift a built-in hide or protect rule; grants nothing");
+  command.repeated("--suppress-save-prompt", "PATH", flags.quiet, "Leave refusals of this path out of the footer");
   command.flag("--scratch", flags.scratch, "Under read_only, add a throw-away TMPDIR");
   command.flag("--private-tmp", flags.private_tmp, "Close /tmp, /var/tmp and /dev/shm, leaving only TMPDIR");
   command.repeated("--env", "NAME", flags.env, "Forward a variable that would be withheld");
@@ -101,13 +106,13 @@ void add_policy_flags(Command& command, PolicyFlags& flags) {
   command.flag("--capability-elevation", flags.capability_elevation,
                "Ask a person about paths and hosts outside the grants");
   command.flag("--rollback", flags.rollback, "Save what changes, so that it can be undone");
+  command.flag("--no-rollback", flags.no_rollback, "Save nothing, whatever config.json or the profile says");
   command.repeated("--rollback-exclude", "NAME|GLOB", flags.rollback_exclude,
                    "Leave matching paths out of the rollback");
 }
 
 Settings settings_from_flags(const PolicyFlags& flags, const HostEnv& host, const Strings& argv) {
-  Settings settings =
-      load_settings(host, flags.profile, argv.empty() ? "" : std::string(base_name(argv[0])), flags.workdir);
+  Settings settings = flags.profiles.load(host, argv.empty() ? "" : std::string(base_name(argv[0])), flags.workdir);
   if (flags.mode) settings.mode = {*flags.mode, Origin::flag("--mode")};
   if (flags.tier) settings.tier = {*flags.tier, Origin::flag("--tier")};
   if (flags.watch) settings.watch = {*flags.watch, Origin::flag("--watch")};
@@ -122,9 +127,19 @@ Settings settings_from_flags(const PolicyFlags& flags, const HostEnv& host, cons
   settings.preload = !flags.no_preload;
   settings.keep_processes |= flags.keep_processes;
   settings.approvals.capability_elevation |= flags.capability_elevation;
-  settings.rollback.enabled |= flags.rollback;
+  if (flags.rollback && flags.no_rollback)
+    throw Error("conflicting-flags", "--rollback contradicts --no-rollback", "drop one of them");
+  settings.rollback.enabled = flags.rollback || (settings.rollback.enabled && !flags.no_rollback);
+  for (const std::string& path : flags.quiet) settings.filesystem.quiet.push_back(without_variables(host.locate(path)));
   apply_file_flags(flags, settings.filesystem);
-  apply_network_flags(flags.network, settings);
+  NetworkFlags network = flags.network;
+  if (!network.block_net && nono_blocks_network(host)) {
+    network.block_net = true;
+    network.block_name = "NONO_BLOCK_NET";
+    settings.notices.emplace_back("NONO_BLOCK_NET turns the network off");
+  }
+  append(settings.notices, unread_nono_variables(host));
+  apply_network_flags(network, settings);
   apply_saved_approvals(host, settings);
   for (const std::string& name : flags.env) {
     if (name.empty() || contains(name, "=")) {

@@ -6,13 +6,14 @@
 
 #include "cli/flags/command.h"
 #include "cli/flags/network_flags.h"
+#include "cli/flags/profile_choice.h"
 #include "policy/build/build.h"
 
 namespace cordon {
 
 // The flags that shape a policy, shared by every subcommand that builds one.
 struct PolicyFlags {
-  std::optional<std::string> profile;
+  ProfileChoice profiles;
   std::optional<std::string> mode;
   std::optional<std::string> tier;
   std::optional<std::string> workdir;
@@ -28,11 +29,13 @@ struct PolicyFlags {
   bool acp = false;
   bool capability_elevation = false;
   bool rollback = false;
+  bool no_rollback = false;
   std::array<Strings, 6> grants;
   std::array<Strings, 6> sockets;
   Strings protect;
   Strings deny;
   Strings bypass;
+  Strings quiet;
   Strings env;
   Strings waive;
   Strings block_commands;

@@ -4,7 +4,8 @@
 
 namespace cordon {
 
-Settings ProfileChoice::load(const HostEnv& host, const std::string& command, const std::optional<std::string>& workdir) const {
+Settings ProfileChoice::load(const HostEnv& host, const std::string& command,
+                             const std::optional<std::string>& workdir) const {
   if (named.empty()) return load_settings(host, std::nullopt, command, workdir, bases);
   Strings earlier = bases;
   earlier.insert(earlier.end(), named.begin(), named.end() - 1);

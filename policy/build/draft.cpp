@@ -30,9 +30,9 @@ Draft start_draft(const Settings& settings, const HostEnv& host, const std::stri
     throw Error("profile-exists", path + " exists",
                 "add to it with --profile " + shell_word(path) + ", or replace it with --force");
   }
-  return {
-      path,
-      {{"extends", bases.size() == 1 ? nlohmann::ordered_json(base) : nlohmann::ordered_json(bases)}, {"meta", {{"name", name}, {"description", "What " + name + " was refused in a trial run"}}}}};
+  return {path,
+          {{"extends", bases.size() == 1 ? nlohmann::ordered_json(base) : nlohmann::ordered_json(bases)},
+           {"meta", {{"name", name}, {"description", "What " + name + " was refused in a trial run"}}}}};
 }
 
 Settings learning_settings(Settings settings, const std::string& draft) {

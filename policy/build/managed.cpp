@@ -16,12 +16,12 @@
 #include "base/wildcard.h"
 #include "policy/build/network_rules.h"
 #include "policy/profile/check.h"
+#include "policy/profile/edit.h"
+#include "policy/profile/json.h"
 #include "policy/profile/otlp_settings.h"
 #include "policy/profile/profile.h"
 #include "policy/profile/project.h"
 #include "policy/rules/waivers.h"
-#include "policy/profile/edit.h"
-#include "policy/profile/json.h"
 
 namespace cordon {
 namespace {
@@ -82,7 +82,8 @@ std::vector<HostPattern> hosts(const Node& list) {
   for (const Node& item : entries(list)) {
     const auto pattern = HostPattern::parse(trim(item.text));
     if (!pattern)
-      throw item.error("\"" + item.text + "\" is not a host", "write example.com, *.example.com, example.com:443 or 10.0.0.0/8");
+      throw item.error("\"" + item.text + "\" is not a host",
+                       "write example.com, *.example.com, example.com:443 or 10.0.0.0/8");
     patterns.push_back(*pattern);
   }
   return patterns;
@@ -126,13 +127,15 @@ class Reader {
 
  private:
   std::string expand(const Node& item, const std::string& text) const {
-    const HostEnv names{.variables = {{"USER", account_.user}}, .home = account_.home,
+    const HostEnv names{.variables = {{"USER", account_.user}},
+                        .home = account_.home,
                         .uid = static_cast<uid_t>(parse_unsigned(account_.uid).value_or(0))};
     const auto expanded = contains(text, "$XDG_") || contains(text, "${XDG_") || contains(text, "NONO_")
                               ? std::nullopt
                               : expand_variables(text, names, account_.project, "");
     if (!expanded || (text.starts_with('~') && expanded->starts_with('~')))
-      throw item.error(item.text + " names a variable that a user could set", "use only ~, $HOME, $USER, $UID and $WORKDIR");
+      throw item.error(item.text + " names a variable that a user could set",
+                       "use only ~, $HOME, $USER, $UID and $WORKDIR");
     return *expanded;
   }
 
@@ -145,7 +148,8 @@ class Reader {
     Strings segments = split(expand(item, text.substr(split_at)), '/');
     std::erase(segments, ".");
     if (std::ranges::count(segments, "..") > 0) throw item.error(written + " has .. after a wildcard", "leave it out");
-    return PathPattern(lexical_path(join_path(account_.project, expand(item, text.substr(0, split_at)))), std::move(segments));
+    return PathPattern(lexical_path(join_path(account_.project, expand(item, text.substr(0, split_at)))),
+                       std::move(segments));
   }
 
   // A user's symlink may move what is denied, but never what is allowed.
@@ -201,7 +205,9 @@ class Reader {
     }
     file.signers = words(node["key_ids"]);
     file.audit_required = node["required"].is_true() || node["sign_key"] || node["otlp"] || file.signers;
-    const auto conflict = [](const Node& key) { return key.error("an earlier file sets another audit." + key.key, "set it in one file"); };
+    const auto conflict = [](const Node& key) {
+      return key.error("an earlier file sets another audit." + key.key, "set it in one file");
+    };
     if (const Node& key = node["sign_key"]) {
       const std::string path = absolute_setting(key, account_.home);
       if (ceiling_.sign_key.value_or(path) != path) throw conflict(key);
@@ -213,7 +219,8 @@ class Reader {
       OtlpSettings settings = read_otlp_settings(otlp, account_.home);
       settings.managed = true;
       if (ceiling_.otlp && *ceiling_.otlp != settings) throw conflict(otlp);
-      if (settings.headers_file) ceiling_.hide.push_back({*settings.headers_file, Origin::own("the collector's headers")});
+      if (settings.headers_file)
+        ceiling_.hide.push_back({*settings.headers_file, Origin::own("the collector's headers")});
       ceiling_.otlp = std::make_shared<const OtlpSettings>(std::move(settings));
     }
   }
@@ -281,7 +288,8 @@ std::shared_ptr<const Ceiling> load_ceiling(const HostEnv& host, const std::stri
     require_roots_alone(path);
     require_roots_alone(std::string(parent_path(canonical_path(path))));
     const auto text = try_read_file(path, kMaxDocumentBytes);
-    if (!text) refuse("cannot read " + path + ": " + (errno == EINVAL ? "it is not a regular file" : errno_text(errno)));
+    if (!text)
+      refuse("cannot read " + path + ": " + (errno == EINVAL ? "it is not a regular file" : errno_text(errno)));
     reader.add(path, *text);
   }
   return ceiling;

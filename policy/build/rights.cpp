@@ -23,13 +23,15 @@ void add_files(const Policy& policy, const Settings& settings, const RunRights& 
   for (const Grant& grant : policy.files.grants) {
     // The devices that come with every run, or with a feature, are not the user's choice of paths.
     const bool asked = grant.origin.kind == Origin::Kind::tool ||
-                       (grant.kind == GrantKind::device && std::ranges::count(settings.filesystem.grants, grant.origin, &GrantSetting::origin) > 0);
+                       (grant.kind == GrantKind::device &&
+                        std::ranges::count(settings.filesystem.grants, grant.origin, &GrantSetting::origin) > 0);
     if (grant.kind == GrantKind::device && !asked) continue;
     Right right = file_right(grant.path, includes(grant.access, Access::write), grant.origin, frame);
     if (right.kind == Kind::write && grant.kind == GrantKind::scratch) right.kind = Kind::scratch;
     rights.granted.push_back(std::move(right));
   }
-  for (const SocketGrant& grant : policy.files.sockets) rights.granted.push_back({Kind::socket, grant.path, grant.origin});
+  for (const SocketGrant& grant : policy.files.sockets)
+    rights.granted.push_back({Kind::socket, grant.path, grant.origin});
   for (const Restriction& rule : policy.files.restrictions) add_kept_rule(rule, rights);
   for (const Restriction& rule : policy.files.inactive) {
     if (rule.origin.kind == Origin::Kind::managed) add_kept_rule(rule, rights);
@@ -43,7 +45,8 @@ void add_features(const Policy& policy, const Settings& settings, SandboxRights&
   add(policy.approvals.capability_elevation, Feature::approvals);
   add(!policy.secrets.empty(), Feature::env_credentials);
   for (const auto& [name, key] : policy.secrets) add(key.starts_with("cmd://"), Feature::credential_commands);
-  for (const RestrictionSetting& rule : settings.filesystem.bypass) add(!rule.built_in, Feature::bypass_protection, rule.origin);
+  for (const RestrictionSetting& rule : settings.filesystem.bypass)
+    add(!rule.built_in, Feature::bypass_protection, rule.origin);
   for (const Sourced& branch : settings.git.push) add(true, Feature::git_push, branch.origin);
   add(settings.git.fetch, Feature::git_fetch);
   add(settings.git.sign.value_or(true), Feature::git_signing);
@@ -80,7 +83,8 @@ RunRights rights_frame(const Settings& settings, const HostEnv& host, const std:
 }
 
 Right file_right(const std::string& path, bool writes, const Origin& origin, const RunRights& frame) {
-  const bool in_copy = path != frame.worktrees && is_within(path, frame.worktrees) && origin.kind == Origin::Kind::cordon;
+  const bool in_copy =
+      path != frame.worktrees && is_within(path, frame.worktrees) && origin.kind == Origin::Kind::cordon;
   return {!writes ? Kind::read : in_copy ? Kind::scratch : Kind::write, path, origin};
 }
 
@@ -94,7 +98,8 @@ void add_network_rights(const NetworkPolicy& network, SandboxRights& rights) {
   for (const HostRule& rule : network.allowed) rights.granted.push_back({Kind::host, rule.pattern.text(), rule.origin});
   for (const CredentialRoute& route : network.routes) {
     rights.granted.push_back({Kind::host, route.upstream.server.text(), route.origin});
-    if (route.key.starts_with("cmd://")) rights.granted.push_back(Right::of(Feature::credential_commands, route.origin));
+    if (route.key.starts_with("cmd://"))
+      rights.granted.push_back(Right::of(Feature::credential_commands, route.origin));
   }
   add_ports(Kind::open_port, network.open_ports, rights);
   add_ports(Kind::listen_port, network.listen_ports, rights);
@@ -106,14 +111,16 @@ void add_network_rights(const NetworkPolicy& network, SandboxRights& rights) {
 }
 
 std::vector<SandboxRights> rights_of(const Policy& policy, const Settings& settings, const RunRights& frame) {
-  SandboxRights session{.name = policy.name,
-                        .granted = {{Kind::mode, std::string(mode_name(policy.mode)), policy.mode_origin},
-                                    {Kind::tier, std::string(tier_name(policy.tier)), policy.tier_origin.value_or(Origin{})}}};
+  SandboxRights session{
+      .name = policy.name,
+      .granted = {{Kind::mode, std::string(mode_name(policy.mode)), policy.mode_origin},
+                  {Kind::tier, std::string(tier_name(policy.tier)), policy.tier_origin.value_or(Origin{})}}};
   if (!policy.confined()) {
     session.granted.push_back({Kind::unconfined, "", policy.tier_origin.value_or(policy.mode_origin)});
     return {session};
   }
-  for (const Guarantee waived : policy.waivers.guarantees) session.granted.push_back({Kind::waiver, std::string(guarantee_name(waived))});
+  for (const Guarantee waived : policy.waivers.guarantees)
+    session.granted.push_back({Kind::waiver, std::string(guarantee_name(waived))});
   if (policy.waivers.limits) session.granted.push_back({Kind::waiver, "limits"});
   add_features(policy, settings, session);
   if (policy.tier == Tier::container) return {session};
@@ -139,7 +146,9 @@ Json rights_json(const RunRights& rights) {
   result["project"] = utf8(rights.account.project);
   Json& files = result["policy_files"] = Json::array();
   for (const auto& [digest, origin] : rights.policy_files) {
-    files.push_back({{"kind", origin.kind == Origin::Kind::managed ? "managed" : "project"}, {"path", utf8(origin.name)}, {"sha256", digest}});
+    files.push_back({{"kind", origin.kind == Origin::Kind::managed ? "managed" : "project"},
+                     {"path", utf8(origin.name)},
+                     {"sha256", digest}});
   }
   Json& sandboxes = result["sandboxes"] = Json::array();
   for (const SandboxRights& sandbox : rights.sandboxes) {
@@ -158,11 +167,15 @@ RunRights rights_from_json(const Json& recorded) {
   try {
     RunRights rights{.account = {recorded.at("home"), recorded.at("user"), recorded.at("uid"), recorded.at("project")}};
     for (const Json& entry : recorded.at("sandboxes")) {
-      SandboxRights& sandbox = rights.sandboxes.emplace_back(SandboxRights{
-          entry.at("name"), {}, entry.at("hidden").get<Strings>(), entry.at("protected").get<Strings>(), entry.at("denied_hosts").get<Strings>()});
+      SandboxRights& sandbox = rights.sandboxes.emplace_back(SandboxRights{entry.at("name"),
+                                                                           {},
+                                                                           entry.at("hidden").get<Strings>(),
+                                                                           entry.at("protected").get<Strings>(),
+                                                                           entry.at("denied_hosts").get<Strings>()});
       for (const std::string& text : entry.at("granted").get<Strings>()) {
         const auto right = Right::parse(text);
-        if (!right) throw Error("unknown-right", "its record holds a right that this cordon does not know: " + text, "");
+        if (!right)
+          throw Error("unknown-right", "its record holds a right that this cordon does not know: " + text, "");
         sandbox.granted.push_back(*right);
       }
     }

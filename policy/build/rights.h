@@ -15,9 +15,9 @@ namespace cordon {
 struct RunRights {
   Account account;
   std::vector<SandboxRights> sandboxes;  // the session's, then its tools'
-  std::vector<Sourced> policy_files;     // the digest of each managed file and of the project's, with its path as origin
-  bool exported = false;  // the record goes to a collector
-  std::string worktrees;                 // where cordon keeps the copies of a project
+  std::vector<Sourced> policy_files;  // the digest of each managed file and of the project's, with its path as origin
+  bool exported = false;              // the record goes to a collector
+  std::string worktrees;              // where cordon keeps the copies of a project
 };
 
 // With no sandbox yet.

@@ -48,7 +48,8 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"filesystem.read_file", "*", widens, "lets the command read {0}"},
     {"filesystem.write*", "*", widens, "lets the command write {0}"},
     {"filesystem.create", "*", widens, "makes the directory {0}"},
-    {"filesystem.unix_socket*", "*", widens, "opens the host's sockets at {0}; a service there may act outside the sandbox"},
+    {"filesystem.unix_socket*", "*", widens,
+     "opens the host's sockets at {0}; a service there may act outside the sandbox"},
     {"filesystem.bypass_protection", "*", widens, "lifts cordon's own protection of {0}"},
     {"filesystem.deny", "*", narrows, "hides {0}"},
     {"filesystem.mask", "*", narrows, "masks the secrets in {0}"},
@@ -59,7 +60,8 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"network.allow_all", "true", widens, "opens the network: to every host, where no list of hosts is in force"},
     {"network.allow_domain", "\\*", widens, "lets the command reach EVERY host"},
     {"network.allow_domain", "*", widens, "lets the command reach {0}"},
-    {"network.network_profile", "*", widens, "lets the command reach the hosts of the list {0}, in place of any other list"},
+    {"network.network_profile", "*", widens,
+     "lets the command reach the hosts of the list {0}, in place of any other list"},
     {"network.deny_domain", "*", narrows, "refuses the host {0}"},
     {"network.credentials*", "*", widens, "lets the command use your {0} key, without seeing it"},
     {"network.open_port*", "*", widens, "opens this machine's own services on port {0}"},
@@ -71,7 +73,8 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"credential_capture.*.command", "*", widens, "RUNS ON THE HOST, outside the sandbox: {0}"},
     {"environment.forward_vars", "*", widens, "passes the variable {0}, even if it holds a secret"},
     {"environment.allow_vars", "[[]]", narrows, "passes none of your variables"},
-    {"environment.allow_vars", "*", widens, "passes the variable {0}, even if it holds a secret; unlisted ones are withheld"},
+    {"environment.allow_vars", "*", widens,
+     "passes the variable {0}, even if it holds a secret; unlisted ones are withheld"},
     {"environment.deny_vars", "*", narrows, "withholds the variable {0}"},
     {"environment.set_vars.*", "*$*", widens, "sets {1} to {0}, from your environment"},
     {"environment.set_vars.*", "*", neither, "sets {1} to {0}"},
@@ -97,12 +100,18 @@ void add_empty_objects(const Node& node, const std::string& key, std::vector<Pro
 
 Effect describe_group(const std::string& name, bool included) {
   const auto group = load_group(name);
-  if (!group) return {included ? neither : widens, fmt::format("{} the group {}", included ? "names" : "leaves out", name)};
+  if (!group)
+    return {included ? neither : widens, fmt::format("{} the group {}", included ? "names" : "leaves out", name)};
   const std::vector<ProfileRule> rules = flatten_rules(*group);
-  const auto restricts = [](const ProfileRule& rule) { return rule.key.ends_with(".deny") || rule.key.ends_with(".protect"); };
+  const auto restricts = [](const ProfileRule& rule) {
+    return rule.key.ends_with(".deny") || rule.key.ends_with(".protect");
+  };
   const bool wider = included ? !std::ranges::all_of(rules, restricts) : std::ranges::any_of(rules, restricts);
-  return {rules.empty() ? neither : wider ? widens : narrows,
-          fmt::format("{} the group {} ({})", included ? "adds" : "leaves out", name, (*group)["meta"]["description"].text)};
+  return {rules.empty() ? neither
+          : wider       ? widens
+                        : narrows,
+          fmt::format("{} the group {} ({})", included ? "adds" : "leaves out", name,
+                      (*group)["meta"]["description"].text)};
 }
 
 Effect describe(const ProfileRule& rule) {

@@ -52,7 +52,8 @@ class Grants {
     auto pattern = has_wildcard(grant.text) && !grant.source->built_in ? absolute(grant.text) : std::nullopt;
     if (!pattern || exists(*pattern)) return grants.push_back(std::move(grant));
     if (!grant.source->nono) {
-      if (contains(grant.text, "*")) notices_.push_back(notice_at(grant, grant.text + " grants nothing: a grant cannot be a glob"));
+      if (contains(grant.text, "*"))
+        notices_.push_back(notice_at(grant, grant.text + " grants nothing: a grant cannot be a glob"));
       return grants.push_back(std::move(grant));
     }
     if (pattern->ends_with("/**")) pattern->resize(pattern->size() - 3);
@@ -62,7 +63,8 @@ class Grants {
     const Strings paths = matched ? Strings(found.gl_pathv, found.gl_pathv + found.gl_pathc) : Strings{};
     ::globfree(&found);
     if (paths.size() > kMostMatches)
-      throw grant.error(fmt::format("{} matches more than {} paths", grant.text, kMostMatches), "grant their directory");
+      throw grant.error(fmt::format("{} matches more than {} paths", grant.text, kMostMatches),
+                        "grant their directory");
     for (const std::string& path : paths) {
       if (base_name(path) != "." && base_name(path) != ".." && path == lexical_path(path))
         grants.emplace_back(grant).text = without_variables(path);
@@ -90,9 +92,9 @@ class Grants {
       notices_.push_back(notice_at(grant, "as in nono, this uncovers the login in " + host_.display(path)));
       return;
     }
-    notices_.push_back(notice_at(
-        grant, fmt::format("{} is not granted: {} hides it{}", grant.text, rule->source->origin.text(),
-                           rule->source->built_in ? "; filesystem.bypass_protection lifts that" : "")));
+    notices_.push_back(
+        notice_at(grant, fmt::format("{} is not granted: {} hides it{}", grant.text, rule->source->origin.text(),
+                                     rule->source->built_in ? "; filesystem.bypass_protection lifts that" : "")));
   }
 
   Node& filesystem_;
@@ -105,7 +107,8 @@ class Grants {
 // The variables that expand_variables would look up.
 Strings variables_in(std::string_view text) {
   Strings names;
-  for (std::size_t at = text.find('$'); at != std::string_view::npos && at + 1 < text.size(); at = text.find('$', at + 2)) {
+  for (std::size_t at = text.find('$'); at != std::string_view::npos && at + 1 < text.size();
+       at = text.find('$', at + 2)) {
     const std::string_view rest = text.substr(at + (text[at + 1] == '{' ? 2 : 1));
     const auto in_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
     names.emplace_back(rest.begin(), std::ranges::find_if_not(rest, in_name));
@@ -115,13 +118,15 @@ Strings variables_in(std::string_view text) {
 
 void note_secrets(const Node& environment, const HostEnv& host, Strings& notices) {
   const auto lists = [&](const char* key, const std::string& name) {
-    return std::ranges::any_of(environment[key].items, [&](const Node& item) { return wildcard_match(item.text, name); });
+    return std::ranges::any_of(environment[key].items,
+                               [&](const Node& item) { return wildcard_match(item.text, name); });
   };
   for (const Node& value : environment["set_vars"].items) {
     for (const std::string& name : variables_in(value.text)) {
       if (name.empty() || value.source->built_in || lists("forward_vars", name)) continue;
       if (looks_secret(name, host.get(name)) || lists("deny_vars", name))
-        notices.push_back(notice_at(value, fmt::format("{} gets the value of {}, which is otherwise withheld", value.key, name)));
+        notices.push_back(
+            notice_at(value, fmt::format("{} gets the value of {}, which is otherwise withheld", value.key, name)));
     }
   }
 }
@@ -141,7 +146,9 @@ void note_idle_network(const Node& network, Strings& notes) {
   for (const Node& credential : network["custom_credentials"].items) {
     if (!credential.source->built_in && !has_text(network["credentials"], credential.key) &&
         !has_text(network["credentials_if_set"], credential.key)) {
-      notes.push_back(notice_at(credential, fmt::format("the credential {} has no effect until `credentials` or --credential names it", credential.key)));
+      notes.push_back(notice_at(
+          credential,
+          fmt::format("the credential {} has no effect until `credentials` or --credential names it", credential.key)));
     }
   }
 }
@@ -168,7 +175,8 @@ Strings idle_rules(const Node& rules, const HostEnv& host) {
   }
   for (const Node& name : rules["groups"]["include"].items) {
     const auto group = name.source->built_in ? std::nullopt : load_group(name.text);
-    if (group && group->items.size() == 1) notes.push_back(notice_at(name, "the group " + name.text + " has no rules in cordon"));
+    if (group && group->items.size() == 1)
+      notes.push_back(notice_at(name, "the group " + name.text + " has no rules in cordon"));
   }
   return notes;
 }

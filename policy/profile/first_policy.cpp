@@ -33,11 +33,14 @@ constexpr std::array<Toolchain, 7> kToolchains{{
     {"java-dev", "pom.xml build.gradle build.gradle.kts"},
     {"mise-dev", "mise.toml .mise.toml"},
 }};
-constexpr std::array kSecretFiles{".env", ".env.*", "id_rsa", "id_ed25519", "*.tfstate", "*.tfvars", "master.key", "credentials.json", "service-account*.json"};
+constexpr std::array kSecretFiles{".env",     ".env.*",     "id_rsa",           "id_ed25519",           "*.tfstate",
+                                  "*.tfvars", "master.key", "credentials.json", "service-account*.json"};
 constexpr std::array kTemplates{"*.example", "*.sample", "*.template", "*.dist", "*.defaults", "*.test"};
 // What these hold runs later, with the CI system's secrets.
-constexpr std::array kPipelines{".github/workflows", ".gitlab-ci.yml", ".circleci", ".buildkite", "Jenkinsfile", "azure-pipelines.yml"};
-constexpr std::array kNotTheProjects{".*", "node_modules", "vendor", "target", "build", "dist", "venv", "third_party", "testdata", "fixtures"};
+constexpr std::array kPipelines{".github/workflows", ".gitlab-ci.yml", ".circleci",
+                                ".buildkite",        "Jenkinsfile",    "azure-pipelines.yml"};
+constexpr std::array kNotTheProjects{".*",   "node_modules", "vendor",      "target",   "build",
+                                     "dist", "venv",         "third_party", "testdata", "fixtures"};
 
 struct Survey {
   std::map<std::string, std::string> profiles;  // each with the file that calls for it
@@ -50,7 +53,8 @@ struct Survey {
     Strings folders;
     for (const std::string& name : names) {
       const std::string path = folder + name;
-      const auto status = ++entries > kMostEntries || printable(path) != path ? std::nullopt : link_status_of(join_path(top, path));
+      const auto status =
+          ++entries > kMostEntries || printable(path) != path ? std::nullopt : link_status_of(join_path(top, path));
       if (!status) continue;
       if (S_ISDIR(status->st_mode)) {
         if (depth < kDeepest && !matches_any(kNotTheProjects, name)) folders.push_back(path + "/");
@@ -59,7 +63,8 @@ struct Survey {
       for (const Toolchain& toolchain : kToolchains) {
         if (matches_any(split(toolchain.files, ' '), name)) profiles.emplace(toolchain.profile, path);
       }
-      if (matches_any(kSecretFiles, name) && !matches_any(kTemplates, name) && secrets.size() < kMostSecrets) secrets.push_back(path);
+      if (matches_any(kSecretFiles, name) && !matches_any(kTemplates, name) && secrets.size() < kMostSecrets)
+        secrets.push_back(path);
     }
     for (const std::string& below : folders) look(top, below, depth + 1);
   }
@@ -87,7 +92,8 @@ std::string first_policy(const std::string& top) {
   for (const char* name : kPipelines) {
     if (exists(join_path(top, name))) pipelines.emplace_back(name);
   }
-  return fmt::format(R"(// This project's policy for cordon. It adds to the agent's profile, once `cordon trust` has been run here.
+  return fmt::format(
+      R"(// This project's policy for cordon. It adds to the agent's profile, once `cordon trust` has been run here.
 {{
   // {}
   "extends": {},
@@ -105,9 +111,9 @@ std::string first_policy(const std::string& top) {
   }}
 }}
 )",
-                     reasons.empty() ? "A profile such as node-dev opens that language's package registry."
-                                     : "The package registries for " + join(reasons, ", ") + ".",
-                     list_of(profiles), list_of(survey.secrets), list_of(pipelines));
+      reasons.empty() ? "A profile such as node-dev opens that language's package registry."
+                      : "The package registries for " + join(reasons, ", ") + ".",
+      list_of(profiles), list_of(survey.secrets), list_of(pipelines));
 }
 
 }  // namespace cordon

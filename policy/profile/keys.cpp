@@ -1,6 +1,7 @@
 #include "policy/profile/keys.h"
 
 #include "policy/profile/keys_logins.h"
+#include "policy/profile/keys_managed.h"
 #include "policy/profile/keys_network.h"
 #include "policy/profile/keys_tools.h"
 
@@ -112,14 +113,12 @@ constexpr Key kContainer[]{
     {"cpus", &kAmount, "A processor limit, such as 1.5"},
     {"mounts", &kListOf<kObject<kMount>>, "More of the host to show in the container"},
 };
-constexpr Shape kTier = choice("direct worktree sandbox container");
 constexpr Key kIsolation[]{
     {"tier", &kTier, "What separates the command from the host"},
     {"container", &kObject<kContainer>, "Settings of the container tier"},
 };
 constexpr Key kWorkflow[]{{"worktree_isolation", &kBool, "Give each run its own git worktree and branch"}};
 
-constexpr Shape kMode = choice("read_only workspace_write danger_full_access");
 constexpr Key kSchemaKey{"$schema", &kText, "For editors"};
 constexpr Key kModeKey{"sandbox_mode", &kMode, "What may be written"};
 constexpr Key kIsolationKey{"isolation", &kObject<kIsolation>, "The tier"};
@@ -182,7 +181,8 @@ constexpr Key kProfileKeys[]{
 };
 const Shape kProfile{.type = Type::object, .keys = kProfileKeys};
 
-constexpr Key kConfigKeys[]{kSchemaKey, kRollbackStoreKey, kModeKey, kIsolationKey, kWorkflowKey};
+constexpr Key kAuditKey{"audit", &kObject<kConfigAudit>, "The record"};
+constexpr Key kConfigKeys[]{kSchemaKey, kRollbackStoreKey, kAuditKey, kModeKey, kIsolationKey, kWorkflowKey};
 
 }  // namespace
 
@@ -192,6 +192,10 @@ const Shape& profile_shape() {
 
 const Shape& config_shape() {
   return kObject<kConfigKeys>;
+}
+
+const Shape& managed_shape() {
+  return kObject<kManagedKeys>;
 }
 
 }  // namespace cordon

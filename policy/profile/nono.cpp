@@ -17,10 +17,28 @@ namespace {
 
 constexpr std::array kPathVariables{"HOME", "WORKDIR", "TMPDIR", "UID", "XDG_*", "NONO_CONFIG", "NONO_PACKAGES"};
 // Each makes an interpreter load code that the variable names.
-constexpr std::array kInterpreterVariables{
-    "NODE_OPTIONS", "NODE_PATH", "BUN_OPTIONS", "PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "PYTHONUSERBASE",
-    "PYTHONWARNINGS", "PERL5OPT", "PERL5LIB", "PERLLIB", "RUBYOPT", "RUBYLIB", "GEM_PATH", "GEM_HOME",
-    "JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS", "JDK_JAVA_OPTIONS", "DOTNET_STARTUP_HOOKS", "GOFLAGS", "BASH_ENV", "ENV"};
+constexpr std::array kInterpreterVariables{"NODE_OPTIONS",
+                                           "NODE_PATH",
+                                           "BUN_OPTIONS",
+                                           "PYTHONPATH",
+                                           "PYTHONHOME",
+                                           "PYTHONSTARTUP",
+                                           "PYTHONUSERBASE",
+                                           "PYTHONWARNINGS",
+                                           "PERL5OPT",
+                                           "PERL5LIB",
+                                           "PERLLIB",
+                                           "RUBYOPT",
+                                           "RUBYLIB",
+                                           "GEM_PATH",
+                                           "GEM_HOME",
+                                           "JAVA_TOOL_OPTIONS",
+                                           "_JAVA_OPTIONS",
+                                           "JDK_JAVA_OPTIONS",
+                                           "DOTNET_STARTUP_HOOKS",
+                                           "GOFLAGS",
+                                           "BASH_ENV",
+                                           "ENV"};
 
 bool from_nono(const Node& node) {
   return node.source && node.source->nono;
@@ -33,8 +51,9 @@ std::string respelled(std::string_view text, const HostEnv& host, bool other_var
     result += text.substr(0, dollar);
     text.remove_prefix(dollar + 1);
     const std::size_t braces = text.starts_with('{') ? 1 : 0;
-    const std::string_view name =
-        text.substr(braces, text.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_", braces) - braces);
+    const std::string_view name = text.substr(
+        braces,
+        text.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_", braces) - braces);
     if (name == "TMPDIR") {
       result += without_variables(host.get("TMPDIR").starts_with('/') ? host.get("TMPDIR") : "/tmp");
       text.remove_prefix(std::min(text.size(), name.size() + 2 * braces));
@@ -83,11 +102,13 @@ void reconcile_invocations(const Node& base, Node& later, const std::string& too
   if (!inherited || !policy) return;
   const std::string owner = inherited.source->origin.text();
   if (from_nono(policy)) {
-    notices.push_back(notice_at(policy, fmt::format("this invocation_policy has no effect: {} has one for {}", owner, tool)));
+    notices.push_back(
+        notice_at(policy, fmt::format("this invocation_policy has no effect: {} has one for {}", owner, tool)));
     remove_member(later, "invocation_policy");
   } else if (!policy["allow"].items.empty() || !policy["approve"].items.empty() ||
              (policy["default"] && policy["default"].text != "deny")) {
-    notices.push_back(notice_at(policy, fmt::format("this widens the invocation_policy that {} has for {}", owner, tool)));
+    notices.push_back(
+        notice_at(policy, fmt::format("this widens the invocation_policy that {} has for {}", owner, tool)));
   }
 }
 
@@ -98,9 +119,9 @@ void reconcile_tool(const Node& base, Node& later, Strings& notices) {
     const Node& inherited = base["from"][edge.key];
     reconcile_invocations(inherited, edge, later.key, notices);
     if (inherited.text != "deny" || edge.text == "deny") continue;
-    notices.push_back(notice_at(
-        edge, fmt::format("{} denies {} to {}, and this {}", inherited.source->origin.text(), later.key, edge.key,
-                          from_nono(edge) ? "has no effect" : "lifts that")));
+    notices.push_back(
+        notice_at(edge, fmt::format("{} denies {} to {}, and this {}", inherited.source->origin.text(), later.key,
+                                    edge.key, from_nono(edge) ? "has no effect" : "lifts that")));
     if (from_nono(edge)) kept_denied.push_back(edge.key);
   }
   for (const std::string& caller : kept_denied) remove_member(*find_member(later, {"from"}), caller);
@@ -114,8 +135,9 @@ bool drop_built_in_hosts(Node& network, Strings& notices) {
   const Node& profile = network["network_profile"];
   if (std::ranges::none_of(network["allow_domain"].items, from_nono) && !(profile && from_nono(profile))) return false;
   if (is_agents(profile)) {
-    notices.push_back(fmt::format("as in nono, your allow_domain replaces the hosts of {}; \"network_profile\": \"{}\" adds them",
-                                  profile.source->origin.text(), profile.text));
+    notices.push_back(
+        fmt::format("as in nono, your allow_domain replaces the hosts of {}; \"network_profile\": \"{}\" adds them",
+                    profile.source->origin.text(), profile.text));
     remove_member(network, "network_profile");
   }
   if (Node* hosts = find_member(network, {"allow_domain"})) std::erase_if(hosts->items, is_agents);
@@ -127,7 +149,8 @@ void withhold_in(Node& environment, Strings& notices) {
   for (const char* name : kInterpreterVariables) {
     const std::vector<Node>& allowed = environment["allow_vars"].items;
     const auto named = std::ranges::find(allowed, name, &Node::text);
-    const auto matched = std::ranges::find_if(allowed, [&](const Node& item) { return wildcard_match(item.text, name); });
+    const auto matched =
+        std::ranges::find_if(allowed, [&](const Node& item) { return wildcard_match(item.text, name); });
     if (matched == allowed.end() || (named != allowed.end() && !from_nono(*named))) continue;
     if (named != allowed.end())
       notices.push_back(notice_at(*named, fmt::format("{} never comes from a tool's caller; use set_vars", name)));

@@ -15,7 +15,8 @@ OtlpSettings read_otlp_settings(const Node& node, const std::string& home) {
   OtlpSettings settings;
   if (const Node& endpoint = node["endpoint"]) {
     if (!Url::parse(endpoint.text))
-      throw endpoint.error("the endpoint is not an http or https URL", "write it like https://collector.example.com:4318");
+      throw endpoint.error("the endpoint is not an http or https URL",
+                           "write it like https://collector.example.com:4318");
     settings.endpoint = endpoint.text;
   }
   if (node["headers"]) settings.headers.emplace();

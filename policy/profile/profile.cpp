@@ -1,15 +1,16 @@
 #include "policy/profile/profile.h"
 
 #include <algorithm>
+#include <iterator>
+#include <memory>
+#include <set>
 
 #include "base/file.h"
 #include "base/path.h"
-#include "policy/profile/store.h"
-#include "policy/profile/to_settings.h"
-#include <memory>
-#include <set>
 #include "policy/profile/otlp_settings.h"
 #include "policy/profile/project.h"
+#include "policy/profile/store.h"
+#include "policy/profile/to_settings.h"
 
 namespace cordon {
 namespace {
@@ -40,7 +41,8 @@ void protect_policy_files(const Strings& files, FilesystemSettings& filesystem) 
 
 void add_project(const std::optional<ProjectPolicy>& project, const HostEnv& host, const std::string& workspace,
                  const Strings& loaded, Settings& settings) {
-  std::set<std::string> files{join_path(workspace, kProjectFile), join_path(project_top(host, workspace), kProjectFile)};
+  std::set<std::string> files{join_path(workspace, kProjectFile),
+                              join_path(project_top(host, workspace), kProjectFile)};
   if (project) {
     settings.project = std::make_shared<const ProjectPolicy>(*project);
     const auto changed = project->changed_file();
@@ -53,7 +55,8 @@ void add_project(const std::optional<ProjectPolicy>& project, const HostEnv& hos
     settings.filesystem.protect.push_back({literal_pattern(file), Origin::own("the project's policy"), true});
     const auto is_it = [&](const std::string& other) { return canonical_path(other) == canonical_path(file); };
     if (exists(file) && (!project || file != project->file()) && std::ranges::none_of(loaded, is_it))
-      settings.notices.push_back(host.display(file) + " is not trusted, and does nothing; `cordon trust` shows what it asks for");
+      settings.notices.push_back(host.display(file) +
+                                 " is not trusted, and does nothing; `cordon trust` shows what it asks for");
   }
 }
 
@@ -101,6 +104,7 @@ Settings load_settings(const HostEnv& host, const std::optional<std::string>& pr
     settings.profiles.insert(profile ? settings.profiles.end() : settings.profiles.begin(), resolved.location.name);
   settings.profile = join(settings.profiles, " + ");
   settings.network.hosts_are_whole = resolved.hosts_are_whole;
+  std::ranges::copy(resolved.network_profiles, std::back_inserter(settings.network.network_profiles));
   add_project(project, host, workspace, resolved.files, settings);
   add_exporter(resolved.rules["audit"]["otlp"], host, settings);
   settings.profile_from_command = from_command;

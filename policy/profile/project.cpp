@@ -41,9 +41,11 @@ ProjectPolicy read_trust(const std::string& path) {
     }
     if (saved.at("version") == 1 && saved.at("digest") == project.digest()) return project;
   } catch (const Json::exception& error) {
-    throw Error("trust-damaged", path + " is damaged: " + error.what(), "run `cordon trust --revoke`, then `cordon trust`");
+    throw Error("trust-damaged", path + " is damaged: " + error.what(),
+                "run `cordon trust --revoke`, then `cordon trust`");
   }
-  throw Error("trust-damaged", path + " is damaged, or from a later cordon", "run `cordon trust --revoke`, then `cordon trust`");
+  throw Error("trust-damaged", path + " is damaged, or from a later cordon",
+              "run `cordon trust --revoke`, then `cordon trust`");
 }
 
 // Empty for a path that does not start in the project.
@@ -65,7 +67,8 @@ bool leaves_by_link(const std::string& top, const std::string& relative) {
 std::string ProjectPolicy::digest() const {
   Sha256 sum;
   for (const auto& [location, text] : profiles) {
-    sum.add(location.path.empty() ? "built-in " + location.name : sha256_hex(text)).add(location.nono ? " nono\n" : "\n");
+    sum.add(location.path.empty() ? "built-in " + location.name : sha256_hex(text))
+        .add(location.nono ? " nono\n" : "\n");
   }
   return hex_of(sum.finish());
 }
@@ -133,9 +136,17 @@ void save_trust(const HostEnv& host, const ProjectPolicy& project) {
   for (const auto& [location, text] : project.profiles) {
     if (!is_utf8(location.path) || !is_utf8(project.directory))
       throw Error("trust-not-saved", "only a project whose path is UTF-8 can be trusted", "rename its directory");
-    profiles.push_back({{"name", location.name}, {"place", location.place}, {"path", location.path}, {"nono", location.nono}, {"content", to_base64(text)}});
+    profiles.push_back({{"name", location.name},
+                        {"place", location.place},
+                        {"path", location.path},
+                        {"nono", location.nono},
+                        {"content", to_base64(text)}});
   }
-  const Json saved{{"version", 1}, {"directory", project.directory}, {"digest", project.digest()}, {"trusted_at", project.trusted_at}, {"profiles", profiles}};
+  const Json saved{{"version", 1},
+                   {"directory", project.directory},
+                   {"digest", project.digest()},
+                   {"trusted_at", project.trusted_at},
+                   {"profiles", profiles}};
   const std::string path = join_path(trust_directory(host), trust_name(project.directory));
   make_directories(trust_directory(host));
   replace_file(path, saved.dump(2) + "\n");

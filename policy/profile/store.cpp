@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <utility>
 
 #include <fmt/format.h>
 
 #include "base/file.h"
 #include "base/path.h"
 #include "policy/profile/check.h"
-#include "policy/profile/embedded.h"
-#include <utility>
 #include "policy/profile/edit.h"
 #include "policy/profile/effects.h"
+#include "policy/profile/embedded.h"
 #include "policy/profile/nono.h"
 #include "policy/profile/project.h"
 
@@ -152,10 +152,11 @@ class Resolver {
     add_defaults();
     if (request_.named) named.push_back(result_.location);
     if (!request_.named) add(result_.location);
-    if (request_.project != nullptr) add_project(*request_.project);
-    for (const ProfileLocation& location : named) add(location);
+    if (request_.project != nullptr) add_beside([&] { add_project(*request_.project); });
+    for (const ProfileLocation& location : named) add_beside([&] { add(location); });
     add_nono_default_denials();
     result_.hosts_are_whole = settle_network(result_.rules, result_.notices);
+    if (result_.hosts_are_whole) result_.network_profiles.clear();
     withhold_interpreter_variables(result_.rules, result_.notices);
     add_groups();
     settle_effects(result_.rules, host_, request_.workspace.value_or(host_.cwd), result_.notices);
@@ -174,6 +175,16 @@ class Resolver {
   }
 
  private:
+  // Profiles that are given side by side know nothing of each other, so a built-in's hosts replace no other's.
+  void add_beside(const auto& add_one) {
+    const Node before = result_.rules["network"]["network_profile"];
+    add_one();
+    const Node& after = result_.rules["network"]["network_profile"];
+    if (before && after && after.source->built_in && after.text != before.text &&
+        before.source->origin.name != "default")
+      result_.network_profiles.push_back({before.text, before.source->origin});
+  }
+
   void add_config() {
     const std::string path = host_.xdg("XDG_CONFIG_HOME") + "/cordon/config.json";
     if (!exists(path)) return;
@@ -211,7 +222,7 @@ class Resolver {
 
   void add_project(const ProjectPolicy& project) {
     for (const PinnedProfile& file : project.profiles) {
-            if (holds(seen_, file.location.path.empty() ? file.location.name : file.location.path)) continue;
+      if (holds(seen_, file.location.path.empty() ? file.location.name : file.location.path)) continue;
       if (file.location.path.empty()) {
         add(file.location);
         continue;
@@ -246,9 +257,11 @@ class Resolver {
   void note_choice(const std::vector<ProfileLocation>& found) {
     if (found.size() < 2 || found[0].name == "default") return;
     if (found[0].place == "nono") {
-      result_.notices.push_back(fmt::format("nono's {} is used in place of the built-in profile", host_.display(found[0].path)));
+      result_.notices.push_back(
+          fmt::format("nono's {} is used in place of the built-in profile", host_.display(found[0].path)));
     } else if (found[0].place == "built-in" && found.back().place == "nono") {
-      result_.notices.push_back(fmt::format("nono's {} is not used; --profile {} uses it", host_.display(found.back().path), found[0].name));
+      result_.notices.push_back(
+          fmt::format("nono's {} is not used; --profile {} uses it", host_.display(found.back().path), found[0].name));
     }
   }
 
@@ -264,7 +277,8 @@ class Resolver {
     if (is_profile_path(name)) {
       const std::string base = from == nullptr ? host_.cwd : std::string(parent_path(canonical_path(from->path)));
       const std::string path = name.starts_with("~/") ? host_.home + name.substr(1) : join_path(base, name);
-      const bool nono = (from != nullptr && from->nono) || is_within(canonical_path(path), canonical_path(nono_directory(host_)));
+      const bool nono =
+          (from != nullptr && from->nono) || is_within(canonical_path(path), canonical_path(nono_directory(host_)));
       return {name, "file", path, nono};
     }
     if (!found.empty() && name == text) return found.front();
@@ -272,9 +286,10 @@ class Resolver {
     for (const ProfileLocation& location : list_profiles(host_)) known.push_back(location.name);
     const auto near = nearest(name, known);
     const std::string cause = fmt::format("there is no profile named \"{}\"", text);
-    const std::string remedy = name != text && (!near || *near == name) ? "install that pack with nono; cordon downloads none"
+    const std::string remedy = name != text && (!near || *near == name)
+                                   ? "install that pack with nono; cordon downloads none"
                                : near ? fmt::format("did you mean \"{}\"?", *near)
-                                    : "see `cordon profile list`, or give a file's path, such as ./NAME.json";
+                                      : "see `cordon profile list`, or give a file's path, such as ./NAME.json";
     throw mention != nullptr ? mention->error(cause, remedy, "not-found") : Error("profile-not-found", cause, remedy);
   }
 
@@ -378,7 +393,8 @@ void list_files(const std::string& directory, const std::string& place, std::vec
   std::ranges::sort(files);
   for (const std::string& file : files) {
     const auto stem = stem_of(file);
-    if (stem && is_profile_name(*stem)) found.push_back({std::string(*stem), place, join_path(directory, file), place == "nono"});
+    if (stem && is_profile_name(*stem))
+      found.push_back({std::string(*stem), place, join_path(directory, file), place == "nono"});
   }
 }
 

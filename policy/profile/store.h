@@ -30,9 +30,9 @@ struct ProjectPolicy;
 struct ProfileRequest {
   std::string profile;  // a name, a pack, or a path: something with a slash or ending in .json
   bool with_config = false;
-  std::optional<std::string> workspace;  // canonical; no name may lead into it
-  Strings earlier;  // merged before `profile`
-  bool named = true;  // else the command's name picked `profile`, or nothing did
+  std::optional<std::string> workspace;    // canonical; no name may lead into it
+  Strings earlier;                         // merged before `profile`
+  bool named = true;                       // else the command's name picked `profile`, or nothing did
   const ProjectPolicy* project = nullptr;  // merged after a picked profile, and before the named ones
 };
 
@@ -43,6 +43,7 @@ struct ResolvedProfile {
   Strings groups;  // those in force
   Strings files;   // every file that was read
   Strings notices;
+  std::vector<Sourced> network_profiles;  // in force besides the one in `rules`
   bool hosts_are_whole = false;
 };
 

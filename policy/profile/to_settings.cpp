@@ -231,7 +231,8 @@ InvocationRule read_invocation_rule(const Node& node, Decision decision) {
                       .argv_prefix = strings(node["argv"]["prefix"]),
                       .argv_contains = strings(node["argv"]["contains"]),
                       .reason = node["reason"].text,
-                      .approval = read_route(node)};
+                      .approval = read_route(node),
+                      .contains_in_a_row = node.source->nono};
   for (const Node& matcher : node["env"].items) {
     Strings& values = rule.env_one_of[matcher.key];
     append(values, matcher["one_of"]);

@@ -17,8 +17,7 @@ using Objection = std::optional<std::string>;
 // Each in the order of its enumerators.
 constexpr auto kFeatureNames = std::to_array<std::string_view>(
     {"approvals", "live_grants", "bypass_protection", "env_credentials", "credential_commands", "git_push",
-     "git_signing", "tool_config", "open_urls", "gpu", "other_logins", "git_fetch",
-     "upstream_proxy"});
+     "git_signing", "tool_config", "open_urls", "gpu", "other_logins", "git_fetch", "upstream_proxy"});
 constexpr auto kKindNames = std::to_array<std::string_view>(
     {"mode", "tier", "unconfined", "waiver", "read", "write", "scratch", "socket", "host", "open_network", "open_port",
      "listen_port", "connect_port", "feature", "unrecorded", "signer"});

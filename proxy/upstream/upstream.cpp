@@ -76,7 +76,10 @@ Task<HttpReply> read_reply(Stream& stream, std::size_t largest) {
   HttpReader reader(HttpReader::Kind::response, largest);
   const bool answered = co_await read_head(stream, reader);
   if (!answered) throw std::runtime_error("it closed the connection");
-  HttpReply reply{reader.head().status, reader.take_body(stream.inbox), "", reader.head().get("content-type")};
+  HttpReply reply{.status = reader.head().status,
+                  .body = reader.take_body(stream.inbox),
+                  .retry_after = reader.head().get("retry-after"),
+                  .content_type = reader.head().get("content-type")};
   while (!reader.done() && reply.body.size() <= largest) {
     const bool more = co_await stream.fill();
     if (!more && (stream.failed() || !reader.take_end())) throw std::runtime_error("its reply was cut short");

@@ -38,9 +38,11 @@ Pairs parse_pairs(std::string_view text, char separator, const std::string& sour
   for (const std::string& entry : split(text, separator)) {
     if (trim(entry).empty() || trim(entry).starts_with('#')) continue;
     const std::size_t equals = entry.find('=');
-    if (equals == std::string::npos) refuse(source + " has an entry that is not NAME=VALUE", "write it like Authorization=Bearer TOKEN");
+    if (equals == std::string::npos)
+      refuse(source + " has an entry that is not NAME=VALUE", "write it like Authorization=Bearer TOKEN");
     const std::string value(trim(std::string_view(entry).substr(equals + 1)));
-    pairs[std::string(trim(std::string_view(entry).substr(0, equals)))] = separator == ',' ? percent_decode(value).value_or(value) : value;
+    pairs[std::string(trim(std::string_view(entry).substr(0, equals)))] =
+        separator == ',' ? percent_decode(value).value_or(value) : value;
   }
   return pairs;
 }
@@ -51,11 +53,13 @@ Pairs headers_of(const OtlpSettings& settings, const HostEnv& host) {
     for (const auto& [name, value] : more) headers[to_lower(name)] = value;
   };
   add(settings.headers.value_or(Pairs{}));
-  if (settings.headers_file) add(parse_pairs(decode_text(read_file(*settings.headers_file, kLargestHeaders)), '\n', *settings.headers_file));
+  if (settings.headers_file)
+    add(parse_pairs(decode_text(read_file(*settings.headers_file, kLargestHeaders)), '\n', *settings.headers_file));
   if (!settings.managed || (!settings.headers && !settings.headers_file))
     add(parse_pairs(setting(host, "HEADERS"), ',', "OTEL_EXPORTER_OTLP_HEADERS"));
   for (const auto& [name, value] : headers) {
-    if (name.empty() || name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.") != std::string::npos || printable(value) != value)
+    if (name.empty() || name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.") != std::string::npos ||
+        printable(value) != value)
       refuse("a header for the collector has a character that HTTP forbids", "check the headers' names and values");
   }
   return headers;
@@ -67,20 +71,27 @@ Url url_of(const OtlpSettings& settings, const HostEnv& host, bool fixed) {
   // A variable that chooses gRPC speaks of its own endpoint, not of the one in a file.
   if ((!whole.empty() || !base.empty()) && setting(host, "PROTOCOL") == "grpc")
     refuse("OTEL_EXPORTER_OTLP_PROTOCOL asks for grpc, and cordon sends OTLP over HTTP",
-           "set OTEL_EXPORTER_OTLP_LOGS_PROTOCOL=http/json, and OTEL_EXPORTER_OTLP_LOGS_ENDPOINT to the collector's port 4318");
-  auto url = Url::parse(!whole.empty() ? whole : !base.empty() ? base : settings.endpoint.value_or("http://localhost:4318"));
+           "set OTEL_EXPORTER_OTLP_LOGS_PROTOCOL=http/json, and OTEL_EXPORTER_OTLP_LOGS_ENDPOINT to the collector's "
+           "port 4318");
+  auto url = Url::parse(!whole.empty()  ? whole
+                        : !base.empty() ? base
+                                        : settings.endpoint.value_or("http://localhost:4318"));
   if (!url) refuse("the collector's endpoint is not an http or https URL", "check OTEL_EXPORTER_OTLP_ENDPOINT");
   const std::string path(url->path());
-  if (whole.empty() && !path.ends_with("/v1/logs")) url->target.insert(path.size(), path.ends_with('/') ? "v1/logs" : "/v1/logs");
+  if (whole.empty() && !path.ends_with("/v1/logs"))
+    url->target.insert(path.size(), path.ends_with('/') ? "v1/logs" : "/v1/logs");
   return *url;
 }
 
-std::optional<std::chrono::seconds> parse_retry_after(const std::string& text, std::chrono::system_clock::time_point now) {
+std::optional<std::chrono::seconds> parse_retry_after(const std::string& text,
+                                                      std::chrono::system_clock::time_point now) {
   constexpr std::int64_t kLongestWait = 86400;
-  if (const auto seconds = parse_unsigned(trim(text))) return std::chrono::seconds(std::min<std::uint64_t>(*seconds, kLongestWait));
+  if (const auto seconds = parse_unsigned(trim(text)))
+    return std::chrono::seconds(std::min<std::uint64_t>(*seconds, kLongestWait));
   std::tm date{};
   if (::strptime(text.c_str(), "%a, %d %b %Y %H:%M:%S GMT", &date) == nullptr) return std::nullopt;
-  return std::chrono::seconds(std::clamp<std::int64_t>(::timegm(&date) - std::chrono::system_clock::to_time_t(now), 0, kLongestWait));
+  return std::chrono::seconds(
+      std::clamp<std::int64_t>(::timegm(&date) - std::chrono::system_clock::to_time_t(now), 0, kLongestWait));
 }
 
 }  // namespace
@@ -96,19 +107,23 @@ OtlpResource resource_of(const HostEnv& host) {
 Collector resolve_collector(const OtlpSettings& settings, const HostEnv& host) {
   const bool fixed = settings.managed && settings.endpoint;
   Collector collector{url_of(settings, host, fixed), headers_of(settings, host), settings.ca_file.value_or("")};
-  if (const std::string file = setting(host, "CERTIFICATE"); !file.empty() && !fixed && !(settings.managed && settings.ca_file))
+  if (const std::string file = setting(host, "CERTIFICATE");
+      !file.empty() && !fixed && !(settings.managed && settings.ca_file))
     collector.ca_file = join_path(host.cwd, file);
   if (!fixed && !setting(host, "CLIENT_CERTIFICATE").empty())
-    refuse("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE is set, and cordon shows no client certificate", "send through a collector on this machine");
+    refuse("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE is set, and cordon shows no client certificate",
+           "send through a collector on this machine");
   constexpr std::uint64_t kLongestTimeout = 600'000;
   if (const auto timeout = parse_unsigned(setting(host, "TIMEOUT")); timeout && !fixed)
-    collector.timeout = std::chrono::milliseconds(*timeout == 0 ? kLongestTimeout : std::min(*timeout, kLongestTimeout));
+    collector.timeout =
+        std::chrono::milliseconds(*timeout == 0 ? kLongestTimeout : std::min(*timeout, kLongestTimeout));
   collector.resource = resource_of(host);
   return collector;
 }
 
 std::optional<Collector> find_collector(const HostEnv& host) {
-  if (const auto ceiling = load_ceiling(host, host.cwd); ceiling && ceiling->otlp) return resolve_collector(*ceiling->otlp, host);
+  if (const auto ceiling = load_ceiling(host, host.cwd); ceiling && ceiling->otlp)
+    return resolve_collector(*ceiling->otlp, host);
   const Node config = load_config(host);
   if (!config["audit"]["otlp"]) return std::nullopt;
   return resolve_collector(read_otlp_settings(config["audit"]["otlp"], host.home), host);
@@ -121,12 +136,15 @@ Delivery read_delivery(const HttpReply& reply, std::chrono::system_clock::time_p
   if (reply.status / 100 == 2) {
     const auto& partial = member(body, "partialSuccess");
     // Protobuf's JSON may spell a 64-bit number as a string.
-    const auto refused = parse_unsigned(text_member(partial, "rejectedLogRecords")).value_or(static_cast<std::uint64_t>(number_member(partial, "rejectedLogRecords")));
+    const auto refused = parse_unsigned(text_member(partial, "rejectedLogRecords"))
+                             .value_or(static_cast<std::uint64_t>(number_member(partial, "rejectedLogRecords")));
     if (refused == 0) return {};
-    return {accepted, fmt::format("it dropped {}: {}", counted(refused, "record"), text_member(partial, "errorMessage").substr(0, kLongestCause))};
+    return {accepted, fmt::format("it dropped {}: {}", counted(refused, "record"),
+                                  text_member(partial, "errorMessage").substr(0, kLongestCause))};
   }
   const std::string message = text_member(body, "message").substr(0, kLongestCause);
-  const std::string cause = fmt::format("it answered with status {}{}{}", reply.status, message.empty() ? "" : ": ", message);
+  const std::string cause =
+      fmt::format("it answered with status {}{}{}", reply.status, message.empty() ? "" : ": ", message);
   if (std::ranges::count(kRetryableStatuses, reply.status) == 0) return {rejected, cause};
   return {retry, cause, parse_retry_after(reply.retry_after, now)};
 }

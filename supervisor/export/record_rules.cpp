@@ -11,7 +11,8 @@
 namespace cordon {
 namespace {
 
-std::optional<std::string> settle_key(const Ceiling& ceiling, std::optional<std::string> key_file, const HostEnv& host) {
+std::optional<std::string> settle_key(const Ceiling& ceiling, std::optional<std::string> key_file,
+                                      const HostEnv& host) {
   for (const ManagedFile& file : ceiling.files) {
     if (!file.sign_key) continue;
     if (key_file && canonical_path(join_path(host.cwd, *key_file)) != canonical_path(*file.sign_key))
@@ -19,7 +20,8 @@ std::optional<std::string> settle_key(const Ceiling& ceiling, std::optional<std:
     key_file = file.sign_key;
   }
   if (std::ranges::any_of(ceiling.files, [](const ManagedFile& file) { return file.signers.has_value(); }))
-    require_within_ceiling(&ceiling, {Right::Kind::signer, AuditStore(host.state_dir()).signing_key(key_file).public_key().id()});
+    require_within_ceiling(&ceiling,
+                           {Right::Kind::signer, AuditStore(host.state_dir()).signing_key(key_file).public_key().id()});
   return key_file;
 }
 

@@ -45,7 +45,11 @@ class Sender {
  public:
   // `by_hand` waits for other senders, and tries again what the collector rejected.
   Sender(const Collector& collector, const HostEnv& host, bool by_hand)
-      : collector_(collector), store_(host.state_dir()), outbox_(host.state_dir()), client_(start_client(collector, host)), by_hand_(by_hand) {}
+      : collector_(collector),
+        store_(host.state_dir()),
+        outbox_(host.state_dir()),
+        client_(start_client(collector, host)),
+        by_hand_(by_hand) {}
 
   SyncReport report;
 
@@ -75,7 +79,10 @@ class Sender {
 
  private:
   Delivery post(std::string body) {
-    HttpRequest request{.url = collector_.url, .fields = {collector_.headers.begin(), collector_.headers.end()}, .body = std::move(body), .deadline = Clock::now() + collector_.timeout};
+    HttpRequest request{.url = collector_.url,
+                        .fields = {collector_.headers.begin(), collector_.headers.end()},
+                        .body = std::move(body),
+                        .deadline = Clock::now() + collector_.timeout};
     request.fields.emplace_back("Content-Type", "application/json");
     const auto reply = std::make_shared<std::promise<HttpReply>>();
     client_->send(request, [reply](HttpReply answer) { reply->set_value(std::move(answer)); });
@@ -92,7 +99,8 @@ class Sender {
 
   void note_failure(const Delivery& delivery) {
     failure_ = fmt::format("{}: {}", collector_.url.origin(), delivery.cause);
-    outbox_.set_status({failure_, delivery.retry_after ? std::time(nullptr) + delivery.retry_after->count() : 0, outbox_.status().given_up});
+    outbox_.set_status({failure_, delivery.retry_after ? std::time(nullptr) + delivery.retry_after->count() : 0,
+                        outbox_.status().given_up});
   }
 
   // Exponential, with jitter.
@@ -114,7 +122,8 @@ class Sender {
       if (!batch) break;
       const Delivery delivery = post(batch->request);
       if (!delivery.cause.empty()) note_failure(delivery);
-      if (delivery.outcome == Outcome::retry) return std::max<std::chrono::milliseconds>(next_backoff(), delivery.retry_after.value_or(0s));
+      if (delivery.outcome == Outcome::retry)
+        return std::max<std::chrono::milliseconds>(next_backoff(), delivery.retry_after.value_or(0s));
       if (delivery.outcome == Outcome::rejected) {
         entry->rejected = failure_;
       } else {
@@ -173,7 +182,8 @@ class Sender {
 SyncReport sync_records(const Collector& collector, const HostEnv& host, std::chrono::seconds patience) {
   Sender sender(collector, host, true);
   const auto deadline = Clock::now() + patience;
-  for (auto wait = sender.pass(); wait && Clock::now() + *wait < deadline; wait = sender.pass()) std::this_thread::sleep_for(*wait);
+  for (auto wait = sender.pass(); wait && Clock::now() + *wait < deadline; wait = sender.pass())
+    std::this_thread::sleep_for(*wait);
   if (!sender.report.unsent.empty()) sender.report.problems.push_back(sender.failure());
   const Outbox outbox(host.state_dir());
   OutboxStatus status = outbox.status();
@@ -228,7 +238,8 @@ Strings export_notices(const OtlpSettings& settings, const HostEnv& host) {
   }
   const OutboxStatus status = Outbox(host.state_dir()).status();
   if (status.failure.empty() && status.given_up == 0) return {};
-  return {fmt::format("earlier records have not all reached the collector{}; see `cordon audit sync`", status.failure.empty() ? "" : " (" + status.failure + ")")};
+  return {fmt::format("earlier records have not all reached the collector{}; see `cordon audit sync`",
+                      status.failure.empty() ? "" : " (" + status.failure + ")")};
 }
 
 }  // namespace cordon

@@ -5,7 +5,8 @@
 
 #include "supervisor/export/collector.h"
 
-// Moves records from the outbox to the collector. A run never does that itself: it starts a process that may outlive it.
+// Moves records from the outbox to the collector. A run never does that itself: it starts a process that may outlive
+// it.
 namespace cordon {
 
 struct SyncReport {

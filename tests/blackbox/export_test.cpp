@@ -21,13 +21,20 @@ struct Fleet : Base {
     configure(R"({"endpoint": ")" + endpoint + R"(", "headers": {"Authorization": "from-config"}})");
   }
 
-  void configure(const std::string& otlp) const { this->write(this->home + "/.config/cordon/config.json", R"({"audit": {"otlp": )" + otlp + "}}"); }
+  void configure(const std::string& otlp) const {
+    this->write(this->home + "/.config/cordon/config.json", R"({"audit": {"otlp": )" + otlp + "}}");
+  }
   void answer(const std::string& mode) const { this->write(this->outside + "/mode", mode); }
-  std::string file(const std::string& name) const { return try_read_file(this->outside + "/" + name, 1 << 28).value_or(""); }
-  bool drained() const { return eventually([&] { return Outbox(this->state).waiting().empty(); }); }
+  std::string file(const std::string& name) const {
+    return try_read_file(this->outside + "/" + name, 1 << 28).value_or("");
+  }
+  bool drained() const {
+    return eventually([&] { return Outbox(this->state).waiting().empty(); });
+  }
   Result verify(const std::string& path = "") const {
     const std::string key = this->write(this->root + "/key.pub", this->cordon({"audit", "key"}).out);
-    return this->execute({"env", "HOME=" + this->root, "cordon", "audit", "verify", "--public-key-file", key, "--otlp", path.empty() ? this->outside + "/received" : path});
+    return this->execute({"env", "HOME=" + this->root, "cordon", "audit", "verify", "--public-key-file", key, "--otlp",
+                          path.empty() ? this->outside + "/received" : path});
   }
 };
 
@@ -44,10 +51,13 @@ TEST_CASE("a run's events reach the collector while it runs, and verify with the
   REQUIRE(world.drained());
   CHECK_HAS(world.file("requests"), "/v1/logs Bearer from-variable");
   std::string received = world.file("received");
-  for (const char* piece : {"process.command_args", R"("process.exit.code","value":{"intValue":"3"})", "cordon.ledger_checkpoint"})
+  for (const char* piece :
+       {"process.command_args", R"("process.exit.code","value":{"intValue":"3"})", "cordon.ledger_checkpoint"})
     CHECK_HAS(received, piece);
   CHECK_STATUS(world.verify(), 0);
-  CHECK_STATUS(world.verify(world.write("twice", received + world.cordon({"audit", "export", "--last", "--format", "otlp"}).out)), 0);
+  CHECK_STATUS(world.verify(world.write(
+                   "twice", received + world.cordon({"audit", "export", "--last", "--format", "otlp"}).out)),
+               0);
   CHECK_STATUS(world.verify(world.write("headless", received.substr(received.find('\n') + 1))), 1);
   const std::string status = R"(\"exit_status\":3)";
   received.replace(received.find(status), status.size(), R"(\"exit_status\":0)");
@@ -109,7 +119,8 @@ TEST_CASE("no variable or config moves the administrator's collector", "[user-on
   Fleet<ManagedWorld> world("200");
   world.manage(R"({"audit": {"otlp": {"endpoint": ")" + world.endpoint + R"(/fleet", "headers_file": ")" +
                world.write(world.outside + "/headers", "Authorization=fleet\r\n") + "\"}}}");
-  world.environment["OTEL_EXPORTER_OTLP_ENDPOINT"] = world.environment["OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"] = world.endpoint + "/mine";
+  world.environment["OTEL_EXPORTER_OTLP_ENDPOINT"] = world.environment["OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"] =
+      world.endpoint + "/mine";
   world.environment["OTEL_EXPORTER_OTLP_HEADERS"] = "Authorization=mine";
   CHECK_STATUS(world.run({"--no-audit"}, "true"), 125);
   CHECK_HAS(world.run({"--read", world.outside}, "cat " + world.outside + "/headers").err, "Permission denied");
@@ -125,7 +136,8 @@ TEST_CASE("a real OpenTelemetry receiver takes a run and shows its events", "[us
   World world;
   world.environment["TERM"] = "xterm";
   world.write(world.home + "/.config/cordon/config.json", R"({"audit": {"otlp": {}}})");
-  const auto receiver = world.start_on_terminal({"sh", "-c", "stty rows 50 cols 200; exec \"$0\" --host 127.0.0.1", program});
+  const auto receiver =
+      world.start_on_terminal({"sh", "-c", "stty rows 50 cols 200; exec \"$0\" --host 127.0.0.1", program});
   receiver->expect("Traces");
   CHECK_STATUS(world.run({}, "true"), 0);
   CHECK_STATUS(world.cordon({"audit", "sync"}), 0);

@@ -18,24 +18,35 @@ void check_refused(const Result& result, const std::string& piece) {
 
 TEST_CASE("a managed policy refuses a right above it by every way in", "[user-only]") {
   const ManagedWorld world;
-  const std::vector<Strings> ways{{"--mode", "danger_full_access"}, {"--no-audit"}, {"--allow", world.outside},
-                                  {"--allow-net"}, {"--allow-domain", "other.test"}, {"--open-port", "8081"},
-                                  {"--waive", "limits"}, {"--capability-elevation"},
+  const std::vector<Strings> ways{{"--mode", "danger_full_access"},
+                                  {"--no-audit"},
+                                  {"--allow", world.outside},
+                                  {"--allow-net"},
+                                  {"--allow-domain", "other.test"},
+                                  {"--open-port", "8081"},
+                                  {"--waive", "limits"},
+                                  {"--capability-elevation"},
                                   {"-p", world.write("wide.json", R"({"network": {"connect_port": [22]}})")}};
   for (const Strings& flags : ways) CHECK_STATUS(world.run(flags, "true"), 0);
   CHECK_STATUS(world.cordon({"wrap", "--", "true"}), 0);
-  world.manage(R"({"message": "Ask the security team.", "waive": [], "forbid": ["approvals"], "audit": {"required": true},
+  world.manage(
+      R"({"message": "Ask the security team.", "waive": [], "forbid": ["approvals"], "audit": {"required": true},
                    "filesystem": {"writable": ["~/project"]}})");
-  world.manage(R"({"message": "Ask the security team.", "network": {"allow_domain": ["*.corp.test"], "open_port": [8080]}})", "policy.d/net.json");
+  world.manage(
+      R"({"message": "Ask the security team.", "network": {"allow_domain": ["*.corp.test"], "open_port": [8080]}})",
+      "policy.d/net.json");
   for (const Strings& flags : ways) {
     CAPTURE(flags);
     check_refused(world.run(flags, "touch ran"), "Ask the security team.");
   }
   check_refused(world.cordon({"wrap", "--", "touch", "ran"}), "no record");
   check_refused(world.cordon({"proxy", "--allow-domain", "other.test"}), "other.test");
-  const std::string tool = world.write("tool.json", R"({"command_policies": {"commands": {"touch": {"sandbox": {"fs_write": [")" + world.outside + R"("]}}}}})");
+  const std::string tool =
+      world.write("tool.json", R"({"command_policies": {"commands": {"touch": {"sandbox": {"fs_write": [")" +
+                                   world.outside + R"("]}}}}})");
   check_refused(world.run({"-p", tool}, "true"), "tool touch");
-  const std::string box = world.write("box.json", R"({"isolation": {"tier": "container", "container": {"network": "bridge"}}})");
+  const std::string box =
+      world.write("box.json", R"({"isolation": {"tier": "container", "container": {"network": "bridge"}}})");
   check_refused(world.run({"-p", box}, "true"), "an open network");
   CHECK_FALSE(world.has("ran"));
   CHECK_STATUS(world.run({"--allow-domain", "git.corp.test", "--open-port", "8080"}, "touch ran \"$TMPDIR/x\""), 0);
@@ -46,7 +57,8 @@ TEST_CASE("managed paths stay hidden and protected whatever the user gives", "[u
   ManagedWorld world;
   world.write(world.home + "/payroll/data", "secret");
   world.write("deploy.sh", "original");
-  const Strings flags{"--read", world.home, "--bypass-protection", world.home + "/payroll", "--bypass-protection", "deploy.sh"};
+  const Strings flags{"--read",   world.home, "--bypass-protection", world.home + "/payroll", "--bypass-protection",
+                      "deploy.sh"};
   CHECK(world.run(flags, "cat ../payroll/data").out == "secret");
   const std::string policy = R"({"filesystem": {"deny": ["~/payroll"], "protect": ["deploy.sh"]}})";
   world.manage(policy);
@@ -63,8 +75,10 @@ TEST_CASE("managed paths stay hidden and protected whatever the user gives", "[u
 
 TEST_CASE("what cordon offers unasked is trimmed to the ceiling", "[user-only]") {
   const ManagedWorld world;
-  world.write(world.home + "/.config/cordon/approvals.json", R"({"version": 1, "approvals": [{"workspace": ")" + world.workspace +
-              R"(", "kind": "path", "operation": "write", "directory": true, "target": ")" + world.outside + "\"}]}");
+  world.write(world.home + "/.config/cordon/approvals.json",
+              R"({"version": 1, "approvals": [{"workspace": ")" + world.workspace +
+                  R"(", "kind": "path", "operation": "write", "directory": true, "target": ")" + world.outside +
+                  "\"}]}");
   CHECK_STATUS(world.run({}, "touch " + world.outside + "/before"), 0);
   world.manage(R"({"filesystem": {"writable": ["~"]}, "network": {"allow_domain": ["registry.npmjs.org"]}})");
   const Result result = world.run({"-p", "node-dev"}, "touch " + world.outside + "/after");
@@ -77,7 +91,8 @@ TEST_CASE("what cordon offers unasked is trimmed to the ceiling", "[user-only]")
 
 TEST_CASE("a managed policy that is invalid or not root's alone stops every run", "[user-only]") {
   const ManagedWorld world;
-  for (const char* text : {"", "{", R"({"mode": []})", R"({"forbid": ["aprovals"]})", R"({"filesystem": {"deny": ["$SECRETS"]}})"}) {
+  for (const char* text :
+       {"", "{", R"({"mode": []})", R"({"forbid": ["aprovals"]})", R"({"filesystem": {"deny": ["$SECRETS"]}})"}) {
     world.manage(text);
     check_refused(world.run({}, "true"), "policy.json:1");
   }
@@ -136,7 +151,8 @@ TEST_CASE("verify --require passes only a run that kept within the file", "[user
     return result;
   };
   CHECK_STATUS(gate({"--deny", ".env", "--allow-domain", "a.test", "--read", world.home}), 0);
-  const std::vector<std::pair<Strings, std::string>> above{{{}, "/.env"},
+  const std::vector<std::pair<Strings, std::string>> above{
+      {{}, "/.env"},
       {{"--deny", ".env", "--allow", world.outside}, "writing " + world.outside},
       {{"--deny", ".env", "--allow-net"}, "an open network"},
       {{"--deny", ".env", "--read", world.home, "--bypass-protection", world.home + "/.ssh"}, "/.ssh"},
@@ -146,7 +162,8 @@ TEST_CASE("verify --require passes only a run that kept within the file", "[user
     CHECK_STATUS(result, 1);
     CHECK_HAS(result.out, cause);
   }
-  const Result old = world.cordon({"audit", "verify", "--bundle", source_path("tests/data/audit-v1/run.bundle"), "--require", policy});
+  const Result old =
+      world.cordon({"audit", "verify", "--bundle", source_path("tests/data/audit-v1/run.bundle"), "--require", policy});
   CHECK_STATUS(old, 1);
   CHECK_HAS(old.out, "does not list its rights");
 }

@@ -8,8 +8,12 @@ namespace {
 using Json = nlohmann::json;
 
 struct NonoUser : World {
-  void nono(const std::string& name, const std::string& text) const { write(home + "/.config/nono/profiles/" + name + ".json", text); }
-  void own(const std::string& name, const std::string& text) const { write(home + "/.config/cordon/profiles/" + name + ".json", text); }
+  void nono(const std::string& name, const std::string& text) const {
+    write(home + "/.config/nono/profiles/" + name + ".json", text);
+  }
+  void own(const std::string& name, const std::string& text) const {
+    write(home + "/.config/cordon/profiles/" + name + ".json", text);
+  }
   // The same text as nono's file `theirs` and as cordon's file `ours`.
   void both(const std::string& text) const {
     nono("theirs", text);
@@ -65,7 +69,9 @@ TEST_CASE("a nono file's network merges as in nono, and cordon's own says where 
   CHECK(world.network({"-p", "theirs"})["mode"] == "off");
   CHECK(world.network({"-p", "ours"})["mode"] == "open");
   CHECK_HAS(world.notices("ours"), "opens the network that profile closed blocks");
-  const std::string declared = world.write("p.json", R"({"$schema": "https://nono.sh/schemas/nono-profile.schema.json", "extends": "closed", "network": {"block": false}})");
+  const std::string declared = world.write(
+      "p.json",
+      R"({"$schema": "https://nono.sh/schemas/nono-profile.schema.json", "extends": "closed", "network": {"block": false}})");
   CHECK(world.network({"-p", declared})["mode"] == "off");
 
   world.both(R"({"network": {"block": false, "connect_port": [5432]}})");
@@ -73,7 +79,8 @@ TEST_CASE("a nono file's network merges as in nono, and cordon's own says where 
   CHECK(world.network({"-p", "theirs"})["connect_ports"] == Json{"5432"});
   CHECK_HAS(world.notices("ours"), "connect_port limits nothing");
 
-  world.own("keyed", R"({"network": {"credentials": ["api"], "custom_credentials": {"api": {"upstream": "https://api.test",
+  world.own("keyed",
+            R"({"network": {"credentials": ["api"], "custom_credentials": {"api": {"upstream": "https://api.test",
       "credential_key": "env://OPENAI_API_KEY", "env_var": "KEY", "endpoint_rules": [{"method": "*", "path": "/**"}]}}}})");
   world.both(R"({"extends": "keyed", "network": {"credentials": []}})");
   CHECK(world.network({"-p", "theirs"})["credentials"].empty());
@@ -87,7 +94,8 @@ TEST_CASE("a nono file's network merges as in nono, and cordon's own says where 
 TEST_CASE("a nono file's tools are held as in nono", "[user-only]") {
   NonoUser world;
   world.own("base", R"({"command_policies": {"commands": {"env": {"from": {"session": "deny"}}}}})");
-  world.both(R"({"extends": "base", "command_policies": {"commands": {"env": {"from": {"session": {"sandbox": {}}}}}}})");
+  world.both(
+      R"({"extends": "base", "command_policies": {"commands": {"env": {"from": {"session": {"sandbox": {}}}}}}})");
   CHECK_STATUS(world.run({"-p", "theirs"}, "env"), 126);
   CHECK_STATUS(world.run({"-p", "ours"}, "env"), 0);
   CHECK_HAS(world.notices("ours"), "lifts that");
@@ -108,17 +116,20 @@ TEST_CASE("a nono file's grants and variables mean what they meant", "[user-only
   const std::string login = world.write(world.home + "/.config/gh/hosts.yml", "x");
   const std::string data = world.write(world.home + "/data-1/a", "x");
   world.environment["MY_TOKEN"] = "made-up";
-  world.both(R"({"filesystem": {"read": ["~/data-*", "~/.config/gh"]}, "environment": {"set_vars": {"A": "$MY_TOKEN:$HOME"}}})");
+  world.both(
+      R"({"filesystem": {"read": ["~/data-*", "~/.config/gh"]}, "environment": {"set_vars": {"A": "$MY_TOKEN:$HOME"}}})");
   for (const std::string& path : {login, data}) {
     CHECK(world.allows("theirs", {"--path", path}));
     CHECK_FALSE(world.allows("ours", {"--path", path}));
   }
   CHECK(world.run({"-p", "theirs"}, "echo \"$A\"").out == "$MY_TOKEN:" + world.home + "\n");
   const std::string banner = world.run({"-p", "ours"}, "true").err;
-  for (const char* piece : {"cannot be a glob", "~/.config/gh is not granted", "the value of MY_TOKEN"}) CHECK_HAS(banner, piece);
+  for (const char* piece : {"cannot be a glob", "~/.config/gh is not granted", "the value of MY_TOKEN"})
+    CHECK_HAS(banner, piece);
   for (const char* name : {".secrets", ".credentials", ".keys", ".gcloud", ".op", ".terraform.d", ".env", ".envrc"})
     CHECK_FALSE(world.allows("default", {"--read", world.home, "--path", world.write(world.home + "/" + name, "x")}));
-  world.own("idle", R"({"filesystem": {"read": ["$NOWHERE"]}, "network": {"block": true, "allow_domain": ["a.test"]}})");
+  world.own("idle",
+            R"({"filesystem": {"read": ["$NOWHERE"]}, "network": {"block": true, "allow_domain": ["a.test"]}})");
   for (const char* piece : {"unset variable", "the network is blocked"}) CHECK_HAS(world.notices("idle"), piece);
 }
 
@@ -128,10 +139,12 @@ TEST_CASE("repeated profiles merge, and nono's spellings of flags work", "[user-
   world.own("b", R"({"network": {"allow_domain": ["b.test"]}})");
   CHECK(world.network({"-p", "a", "-p", "b"})["allow"].size() == 2);
   CHECK(world.network({"-p", "a", "--extends", "b"})["allow"].size() == 2);
-  const Json network = world.network({"--proxy-allow", "a.test,b.test", "--allow-port", "80,81", "--allow-connect-port", "22"});
+  const Json network =
+      world.network({"--proxy-allow", "a.test,b.test", "--allow-port", "80,81", "--allow-connect-port", "22"});
   CHECK((network["allow"].size() == 2 && network["open_ports"].size() == 2 && network["connect_ports"].size() == 1));
   CHECK(world.network({"-p", "a", "--net-block"})["mode"] == "off");
-  const Result silent = world.cordon({"--silent", "run", "--no-rollback", "--memory", "1Gi", "--dry-run", "--", "true"});
+  const Result silent =
+      world.cordon({"--silent", "run", "--no-rollback", "--memory", "1Gi", "--dry-run", "--", "true"});
   CHECK_STATUS(silent, 0);
   world.environment["NONO_BLOCK_NET"] = "1";
   CHECK(world.network({"-p", "a"})["mode"] == "off");

@@ -93,7 +93,8 @@ TEST_CASE("a trusted grant does not follow a symlink out of the project", "[user
 
 TEST_CASE("init writes a policy that fits the project", "[user-only]") {
   const Project world;
-  for (const char* file : {"web/package.json", "go.mod", ".env", ".env.example", ".github/workflows/ci.yml", "node_modules/x/Cargo.toml"})
+  for (const char* file :
+       {"web/package.json", "go.mod", ".env", ".env.example", ".github/workflows/ci.yml", "node_modules/x/Cargo.toml"})
     world.write(file, "x");
   CHECK_STATUS(world.cordon({"init"}), 0);
   CHECK_HAS(world.read(".cordon.json"), R"("extends": ["go-dev", "node-dev"])");

@@ -15,18 +15,22 @@ TEST_CASE("a collector's answer is retried only where OTLP says so") {
   CHECK(read_delivery({.status = 429, .retry_after = "7"}, now).retry_after == 7s);
   CHECK(read_delivery({.status = 503, .retry_after = "Tue, 14 Nov 2023 22:14:20 GMT"}, now).retry_after == 60s);
   CHECK(read_delivery({200, R"({"partialSuccess": {}})"}, now).cause.empty());
-  const Delivery partial = read_delivery({200, R"({"partialSuccess": {"rejectedLogRecords": "2", "errorMessage": "old"}})"}, now);
+  const Delivery partial =
+      read_delivery({200, R"({"partialSuccess": {"rejectedLogRecords": "2", "errorMessage": "old"}})"}, now);
   CHECK((partial.outcome == accepted && partial.cause == "it dropped 2 records: old"));
 }
 
 TEST_CASE("the standard variables choose the collector") {
   const auto target = [](const Environment& variables) {
-    const Url url = resolve_collector({.endpoint = "https://file.test/"}, {.variables = variables, .cwd = "/", .home = "/"}).url;
+    const Url url =
+        resolve_collector({.endpoint = "https://file.test/"}, {.variables = variables, .cwd = "/", .home = "/"}).url;
     return url.origin() + url.target;
   };
   CHECK(target({}) == "https://file.test/v1/logs");
   CHECK(target({{"OTEL_EXPORTER_OTLP_ENDPOINT", "http://a.test:4318/base"}}) == "http://a.test:4318/base/v1/logs");
-  CHECK(target({{"OTEL_EXPORTER_OTLP_ENDPOINT", "http://a.test"}, {"OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", "http://b.test/in"}}) == "http://b.test/in");
-  CHECK_THROWS_AS(target({{"OTEL_EXPORTER_OTLP_ENDPOINT", "http://a.test"}, {"OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"}}), Error);
+  CHECK(target({{"OTEL_EXPORTER_OTLP_ENDPOINT", "http://a.test"},
+                {"OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", "http://b.test/in"}}) == "http://b.test/in");
+  CHECK_THROWS_AS(target({{"OTEL_EXPORTER_OTLP_ENDPOINT", "http://a.test"}, {"OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"}}),
+                  Error);
   CHECK_THROWS_AS(target({{"OTEL_EXPORTER_OTLP_HEADERS", "a=b%0D%0Ac: d"}}), Error);
 }

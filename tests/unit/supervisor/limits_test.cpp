@@ -22,14 +22,17 @@ TEST_CASE("a run gets a cgroup only where one is delegated") {
   scope.delegated = false;
   CHECK_FALSE(plan_cgroup({scope, slice}, limits));
   CHECK_FALSE(plan_cgroup({{.writable = true, .delegated = true, .is_root = true}}, limits));
-  CHECK_FALSE(plan_cgroup({{.writable = true, .delegated = true, .is_root = true, .available = both}}, limits).value().move_aside);
+  CHECK_FALSE(plan_cgroup({{.writable = true, .delegated = true, .is_root = true, .available = both}}, limits)
+                  .value()
+                  .move_aside);
 }
 
 TEST_CASE("a run never leaves a unit, or a cgroup that has limits") {
   const Strings both{"memory", "pids"};
   const Limits limits{.memory_bytes = 1000};
   CgroupFacts leaf{.directory = "shell", .writable = true, .delegated = true, .has_others = true, .available = both};
-  const CgroupFacts above{.directory = "job.service", .writable = true, .delegated = true, .available = both, .enabled = both};
+  const CgroupFacts above{
+      .directory = "job.service", .writable = true, .delegated = true, .available = both, .enabled = both};
   const CgroupPlan beside = plan_cgroup({leaf, above}, limits).value();
   CHECK((beside.parent == "job.service" && !beside.move_aside && beside.enable.empty()));
   leaf.has_limits = true;
