@@ -88,7 +88,7 @@ bool failed_with(long result, int error) {
 }
 
 long fail(long error) {
-  errno = static_cast<int>(error);
+  errno = error == cordon::kRefusalSeen ? EACCES : static_cast<int>(error);
   return -1;
 }
 

@@ -1,5 +1,7 @@
 #include "supervisor/traps/server.h"
 
+#include <sys/syscall.h>
+
 #include <algorithm>
 #include <chrono>
 #include <future>
@@ -7,6 +9,7 @@
 #include "base/interruption.h"
 #include "base/process_table.h"
 #include "child/kernel_abi.h"
+#include "child/preload/mark.h"
 #include "supervisor/traps/receivers.h"
 
 namespace cordon {
@@ -137,7 +140,9 @@ std::optional<Reply> TrapServer::attempt(Call& call, Handler handler, std::optio
 
 Reply TrapServer::refuse(const Call& call, const Refusal& refusal) const {
   context_.services.on_denial(refusal.denial, call.thread());
-  return Reply::fail(refusal.error);
+  const bool marked = call.number() == SYS_openat && call.argument(4) == kOpenMark &&
+                      (call.integer(2) & (O_ACCMODE | O_CREAT | O_TRUNC)) == 0;
+  return Reply::fail(marked && refusal.error == EACCES ? kRefusalSeen : refusal.error);
 }
 
 bool TrapServer::may_ask(const Refusal& refusal) const {

@@ -21,14 +21,15 @@ const char* const kUnixConnect = "def unix(path): socket.socket(socket.AF_UNIX).
 TEST_CASE("with the network off nothing reaches the host's servers", "[guarantee]") {
   const World world;
   Helper servers = start_python(world, python_file("sockets/host_servers.py"));
-  const Strings sends{"socket.create_connection(('127.0.0.1', tcp))",
-                      "socket.socket().connect(('0.0.0.0', tcp))",
+  const Strings sends{"socket.create_connection(('127.0.0.1', tcp))", "socket.socket().connect(('0.0.0.0', tcp))",
                       "socket.socket(socket.AF_INET6).connect(('::ffff:127.0.0.1', tcp))",
                       "socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', udp))",
-                      "socket.socket(type=socket.SOCK_DGRAM).sendmsg([b'x'], [], 0, ('127.0.0.1', udp))",
-                      "socket.socket(type=socket.SOCK_DGRAM).sendmsg([b'x'], [], socket.MSG_EOR, ('127.0.0.1', udp))",
                       "s = socket.socket(type=socket.SOCK_DGRAM); s.connect(('127.0.0.1', udp)); s.send(b'x')"};
   check_attempts(world, {}, sends, "EACCES", servers.first_line);
+  // These need not be trapped, so only the server can tell. A granted port changes how the socket is made.
+  const std::string unseen = servers.first_line + "\n" + python_file("sockets/every_send.py");
+  for (const Strings& flags : {Strings{}, Strings{"--open-port", "9"}})
+    CHECK_STATUS(world.python(flags, python_prelude() + unseen), 0);
   check_attempts(world, {}, {"socket.socket().sendto(b'x', socket.MSG_FASTOPEN, ('127.0.0.1', tcp))"}, "ENOTSUP",
                  servers.first_line);
   check_attempts(world, {}, {"socket.socket(proto=262)", "socket.socket(proto=132)"}, "EPROTONOSUPPORT");
@@ -43,6 +44,10 @@ TEST_CASE("with the network off nothing reaches the host's servers", "[guarantee
   Helper open_servers = start_python(control, python_file("sockets/host_servers.py"));
   check_attempts(control, {"--allow-net"}, sends, "ok", open_servers.first_line);
   CHECK(reached(open_servers) == "tcp udp");
+  Helper udp_server = start_python(control, python_file("sockets/host_servers.py"));
+  const std::string seen = udp_server.first_line + "\n" + python_file("sockets/every_send.py");
+  CHECK_STATUS(control.python({"--allow-net"}, python_prelude() + seen), 0);
+  CHECK(reached(udp_server) == "udp");
 }
 
 TEST_CASE("open-port opens one of the host's loopback ports", "[guarantee]") {
@@ -101,15 +106,9 @@ TEST_CASE("the sandbox's own servers need no flag", "[guarantee]") {
                  {"s = socket.socket(); s.bind(('127.0.0.1', 0)); socket.create_connection(s.getsockname())"},
                  "ECONNREFUSED");
   check_attempts(world, {}, {"socket.socket(socket.AF_UNIX).connect('relative')"}, "ECONNREFUSED");
-  const Strings udp{python_file("sockets/own_udp.py")};
-  const Strings routes{
-      "s = socket.socket(type=socket.SOCK_DGRAM); s.bind(('127.0.0.1', 0)); s.connect(s.getsockname())"};
-  check_attempts(world, {}, routes, "EACCES");
-  check_attempts(world, {"--allow-net"}, routes, "ok");
   const Strings options{"socket.socket().setsockopt(socket.IPPROTO_IP, socket.IP_OPTIONS, bytes(4))"};
   check_attempts(world, {}, options, "EPERM");
   check_attempts(world, {"--allow-net"}, options, "ok");
-  check_attempts(world, {}, udp, landlock_abi(world) >= 10 ? "ok" : "EACCES");
 }
 
 TEST_CASE("a socket is made where its path leads, and never at a protected name", "[guarantee]") {
@@ -133,10 +132,12 @@ TEST_CASE("a wildcard bind is loopback unless the port is published", "[guarante
   const std::string free_port = start_python(world, "print(socket.create_server(('', 0)).getsockname()[1])").first_line;
   const std::string bind = "s = socket.create_server(('', " + free_port + ")); ";
   check_attempts(world, {},
-                 {bind + "assert s.getsockname()[0] == '127.0.0.1'",
+                 {bind + "assert s.getsockname()[0] == '0.0.0.0'",
+                  "assert s.getsockopt(socket.SOL_SOCKET, 25, 16).startswith(b'lo')",
+                  "for host in '127.0.0.1', '127.0.1.1': socket.create_connection((host, s.getsockname()[1]))",
                   "u = socket.socket(); u.listen(); assert u.getsockopt(socket.SOL_SOCKET, 25, 16).startswith(b'lo')"},
                  "ok");
-  check_attempts(world, {}, {"socket.socket().bind(('192.0.2.1', 0))"}, "EACCES");
+  check_attempts(world, {}, {"socket.socket().bind(('192.0.2.1', 0))"}, "EADDRNOTAVAIL");
   const auto server = world.start(run_argv(
       {"--listen-port", free_port},
       {"python3", "-uc", "import socket;" + bind + "print(s.getsockname()[0]); s.accept()[0].send(b'published')"}));

@@ -217,8 +217,8 @@ Reply open_for_caller(TrapContext& context, Call& call, const OpenRequest& reque
   const bool makes_name = !target.status;
   const bool creates = makes_name || request.has(O_TMPFILE);
   const mode_t mode = creates ? creation_mode(context, call, request.mode & 07777) : 0;
-  // What was checked as a directory must not have become a file.
-  if (target.is(S_IFDIR)) flags |= O_DIRECTORY;
+  // What was checked as a directory must not have become a file. O_DIRECTORY would show in F_GETFL.
+  const std::string name = target.is(S_IFDIR) ? target.name + "/" : target.name;
   // Had the host removed the file just now, it would be made again with no mode.
   if (!creates && target.status->st_uid == ::geteuid()) flags &= ~O_CREAT;
   if (makes_name) flags |= O_EXCL;
@@ -231,7 +231,7 @@ Reply open_for_caller(TrapContext& context, Call& call, const OpenRequest& reque
   Fd file(static_cast<int>(act(call, [&] {
     const int used = flags | (probes ? O_NONBLOCK : 0);
     if (target.object) return ::open(own_fd_path(target.object.get()).c_str(), (used & ~O_NOFOLLOW) | O_CLOEXEC, mode);
-    return open_without_links(target.parent.get(), target.name.c_str(), used, mode);
+    return open_without_links(target.parent.get(), name.c_str(), used, mode);
   })));
   if (!file && errno == EWOULDBLOCK && probes) return open_when_ready(call, request, target);
   if (!file && errno == EEXIST && !request.has(O_EXCL)) throw Restart{};
