@@ -4,10 +4,10 @@
 
 #include <fmt/format.h>
 
-#include "base/sha256.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "rollback/git_index.h"
+#include "base/sha256.h"
+#include "rollback/repository.h"
 
 namespace cordon {
 namespace {

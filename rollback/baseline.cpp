@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "rollback/changes.h"
-#include "rollback/git_index.h"
+#include "rollback/repository.h"
 
 namespace cordon {
 namespace {

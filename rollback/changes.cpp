@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
-#include "rollback/git_index.h"
+#include "rollback/repository.h"
 
 namespace cordon {
 namespace {
@@ -59,7 +59,8 @@ class Scanner {
     return known != layout_.saved().end() ? known->first : layout_.keep(path);
   }
 
-  void add(Kind kind, std::string_view path, const std::string& location, const FileState& before, const Sighting& now) {
+  void add(Kind kind, std::string_view path, const std::string& location, const FileState& before,
+           const Sighting& now) {
     changes_.push_back({.path = path,
                         .location = location == path ? path : layout_.keep(location),
                         .mode_before = before.mode,

@@ -9,8 +9,8 @@
 #include "audit/redact.h"
 #include "base/file.h"
 #include "base/path.h"
-#include "rollback/git_index.h"
 #include "rollback/overview.h"
+#include "rollback/repository.h"
 #include "rollback/syncer.h"
 #include "rollback/watch.h"
 
@@ -49,6 +49,13 @@ class Finally {
   std::function<void()> action_;
 };
 
+// What this thread's hooks have begun.
+thread_local struct {
+  bool is_open = false;
+  bool is_moving = false;  // it has `move_mutex_`
+  Strings directories;     // that it may remove
+} call;
+
 // `mutex_` guards the record and the layout. It is never held while a file is looked at or copied, or the watch called.
 class FileJournal final : public RollbackJournal {
  public:
@@ -59,7 +66,7 @@ class FileJournal final : public RollbackJournal {
 
   int before_change(const std::string& path) override {
     return guarded([&] {
-      forget_if_large(false);
+      forget_if_large();
       remember(path);
     });
   }
@@ -72,21 +79,27 @@ class FileJournal final : public RollbackJournal {
   }
 
   void after_rename(bool succeeded) override {
+    if (!std::exchange(call.is_moving, false)) return;
     Lock lock(mutex_);
     const std::optional<DirectoryMove> move = std::exchange(move_, std::nullopt);
     const std::string arrival = std::exchange(arrival_, "");
-    if (move) record_.file().append_or_postpone(std::string(R"({"type":"renamed","succeeded":)") + (succeeded ? "true" : "false"));
+    if (move)
+      record_.file().append_or_postpone(std::string(R"({"type":"renamed","succeeded":)") +
+                                        (succeeded ? "true" : "false"));
     if (move && succeeded) follow(*move);
-    const bool was_renaming = std::exchange(renaming_, false);
+    renaming_ = false;
     lock.unlock();
-    if (was_renaming) watch_.end_move(move && succeeded ? &*move : nullptr);
+    watch_.end_move(move && succeeded ? &*move : nullptr);
+    move_mutex_.unlock();
     // No hook has seen what comes in with a directory.
-    if (!arrival.empty() && succeeded) errno_of([&] { walk(arrival, [&](const std::string& path) { watch_.add(path); }); });
+    if (!arrival.empty() && succeeded)
+      errno_of([&] { walk(arrival, [&](const std::string& path) { watch_.add(path); }); });
   }
 
   void after_call() override {
-    if (!std::exchange(is_in_call, false)) return;
-    for (const std::string& path : std::exchange(directories_in_call, {})) {
+    if (!std::exchange(call.is_open, false)) return;
+    after_rename(false);
+    for (const std::string& path : std::exchange(call.directories, {})) {
       errno_of([&] {
         if (state_at(path).is_directory()) return;
         const Lock lock(mutex_);
@@ -97,14 +110,13 @@ class FileJournal final : public RollbackJournal {
     watch_.end_call();
   }
 
-  void note_command(const Strings& argv) override {
+  void note_command(const std::string& script) override {
     errno_of([&] {
       const Lock lock(mutex_);
       if (lent_ || finished_) return;
       begin_turn_if_resumed();
       if (record_.turns().back().commands.size() >= kMostCommands) return;
-      const std::string text = shell_line(redact_argv(argv)).substr(0, kLongestCommand);
-      record_.append({{"type", "command"}, {"text", bytes_to_json(text)}});
+      record_.append({{"type", "command"}, {"text", bytes_to_json(script.substr(0, kLongestCommand))}});
     });
   }
 
@@ -124,7 +136,7 @@ class FileJournal final : public RollbackJournal {
     return number;
   }
 
-  std::optional<Turn> lend(const std::function<void()>& other_writer) override {
+  std::optional<Loan> lend(const std::function<void()>& other_writer) override {
     const std::lock_guard one_at_a_time(turn_mutex_);
     const Finally resume([this] { watch_.resume(); });
     watch_.pause();
@@ -144,11 +156,12 @@ class FileJournal final : public RollbackJournal {
     for (const DirectoryMove& move : moves) follow(move);
     layout_ = {};
     resumed_ = true;
-    Turn restore = record_.turns().back();
+    ++restores_;
+    Loan loan{record_.turns().back(), record_.turns().at(record_.turns().back().back_to)};
     lock.unlock();
     for (const DirectoryMove& move : moves) watch_.end_move(&move);
     save_open_files();
-    return restore;
+    return loan;
   }
 
   Ending finish() override {
@@ -162,6 +175,9 @@ class FileJournal final : public RollbackJournal {
       layout_ = {};
       ending_.change_count = write_overview();
       if (record_.turns().size() > 1) ending_.change_count = list_changes(Baseline(record_, 0)).size();
+      // A journal that has its end has all its contents.
+      syncer_.stop();
+      record_.objects().sync();
       record_.end_run(ending_.change_count);
       syncer_.finish();
       record_.close();
@@ -171,10 +187,10 @@ class FileJournal final : public RollbackJournal {
     return ending_;
   }
 
-  void finish_restore(bool complete) override {
+  void finish_restore(bool had_problems) override {
     finished_ = true;
     watch_.finish();
-    record_.end_restore(complete);
+    record_.end_restore(had_problems);
     syncer_.finish();
     record_.close();
   }
@@ -185,8 +201,10 @@ class FileJournal final : public RollbackJournal {
   int guarded(const std::function<void()>& action) {
     if (finished_) return EROFS;
     return errno_of([&] {
-      is_in_call = true;
+      const std::size_t restores = restores_;
+      call.is_open = true;
       watch_.begin_call();
+      if (restores != restores_) throw SystemFailure{ERESTART};
       syncer_.check();
       action();
     });
@@ -219,7 +237,8 @@ class FileJournal final : public RollbackJournal {
 
   void follow(const DirectoryMove& move) {
     const bool hides_from = !move.from.empty() && !move.to.empty() && !excludes(move.from) && excludes(move.to);
-    const bool hides_to = move.exchange && !move.from.empty() && !move.to.empty() && excludes(move.from) && !excludes(move.to);
+    const bool hides_to =
+        move.exchange && !move.from.empty() && !move.to.empty() && excludes(move.from) && !excludes(move.to);
     for (std::string& path : under_excluded_names_) path = path_after_rename(path, move.from, move.to, move.exchange);
     std::erase(under_excluded_names_, "");
     if (hides_from || hides_to) under_excluded_names_.push_back(hides_from ? move.to : move.from);
@@ -249,9 +268,9 @@ class FileJournal final : public RollbackJournal {
   }
 
   // Not between the saving of a rename's sides and its outcome, which depends on them.
-  void forget_if_large(bool before_sides) {
+  void forget_if_large() {
     const Lock lock(mutex_);
-    if (layout_.saved().size() > kMostRemembered && (before_sides || !renaming_)) layout_ = {};
+    if (layout_.saved().size() > kMostRemembered && !renaming_) layout_ = {};
   }
 
   void write_before(const std::string& path, const FileState& state, bool by_others) {
@@ -328,7 +347,7 @@ class FileJournal final : public RollbackJournal {
       FileState state = entry->state();
       const bool by_others = was_at_rest && !record_.authorship().is_runs(path, state);
       if (state.is_hard_linked()) watch_.add_hard_linked(state.inode, *entry);
-      if (state.is_directory()) directories_in_call.push_back(path);
+      if (state.is_directory()) call.directories.push_back(path);
       if (saves) return save_entry(path, entry, std::move(state), by_others);
       if (!by_others) return;
       lock.lock();
@@ -359,7 +378,7 @@ class FileJournal final : public RollbackJournal {
 
   void save_tree(const std::string& top) {
     walk(top, [&](const std::string& path) {
-      forget_if_large(true);
+      forget_if_large();
       save(path, Scope::itself);
     });
   }
@@ -368,7 +387,7 @@ class FileJournal final : public RollbackJournal {
     const std::string& from = move.from;
     const std::string& to = move.to;
     if (from == to || (!matters(from) && !matters(to))) return;
-    forget_if_large(true);
+    forget_if_large();
     for (const std::string& side : {from, to}) {
       if (!side.empty()) remember(side);
     }
@@ -381,6 +400,8 @@ class FileJournal final : public RollbackJournal {
     if (!moves_directory && !comes_in) return;
     if (to.empty() && moves_directory) save_tree(from);
     if (from.empty() && moves_directory) save_tree(to);
+    move_mutex_.lock();
+    call.is_moving = true;
     Lock lock(mutex_);
     renaming_ = true;
     if (comes_in || from_excluded) arrival_ = to.empty() ? from : to;
@@ -394,7 +415,8 @@ class FileJournal final : public RollbackJournal {
     if (!moves_directory && (replaced == nullptr || !replaced->is_directory())) return;
     move.inode = from.empty() ? target.inode : source.inode;
     record_.file().append(R"({"type":"rename","from":)" + quote_bytes(from) + R"(,"to":)" + quote_bytes(to) +
-                          R"(,"inode":)" + quote_bytes(move.inode) + R"(,"exchange":)" + (move.exchange ? "true" : "false"));
+                          R"(,"inode":)" + quote_bytes(move.inode) + R"(,"exchange":)" +
+                          (move.exchange ? "true" : "false"));
     move_ = move;
   }
 
@@ -402,7 +424,10 @@ class FileJournal final : public RollbackJournal {
   void save_open_files() {
     for (const ChangeWatch::OpenFile& file : watch_.open_files()) {
       const int error = errno_of([&] {
-        if (!file.handle) return save(file.path, Scope::even_if_excluded);
+        if (!file.handle) {
+          save(std::string(parent_path(file.path)), Scope::as_parent);
+          return save(file.path, Scope::even_if_excluded);
+        }
         FileState state = state_of(file.handle->get());
         ++state.links;  // so that its names are searched for
         const Unlock readable(file.handle->get(), S_IRUSR);
@@ -415,14 +440,13 @@ class FileJournal final : public RollbackJournal {
     }
   }
 
-  static thread_local inline bool is_in_call = false;
-  static thread_local inline Strings directories_in_call;
-
   std::unique_ptr<RollbackRecord> owned_;
   RollbackRecord& record_;
   const std::string directory_ = record_.directory();
   const bool keeps_contents_;
   std::mutex turn_mutex_;
+  std::mutex move_mutex_;  // directories move one at a time, once the long copies are made
+  std::atomic<std::size_t> restores_ = 0;
   std::atomic<bool> finished_ = false;
   Ending ending_;
 

@@ -5,18 +5,14 @@
 #include <optional>
 #include <string>
 
-#include "base/text.h"
+#include "rollback/record.h"
 
 namespace cordon {
 
-struct RollbackInfo;
-class RollbackRecord;
-struct Turn;
-
 // Saves what is about to change. Paths are canonical. The hooks may be called on several threads, which have no
-// capabilities and can reach only the run's trees and `directory()`. No directory above a hook's path moves meanwhile,
-// and renames come one at a time. Hooks return 0, or the errno with which the change is then refused. The change itself
-// may still fail after a hook.
+// capabilities and can reach only the run's trees and `directory()`. No directory above a hook's path moves meanwhile.
+// Hooks return 0, or the errno with which the change is then refused; ERESTART if it had to wait for a restore, and
+// should be looked at afresh. The change itself may still fail after a hook.
 class RollbackJournal {
  public:
   // Throws Error.
@@ -39,13 +35,17 @@ class RollbackJournal {
   virtual void after_call() = 0;
 
   // For the list of the turn's commands.
-  virtual void note_command(const Strings& argv) = 0;
+  virtual void note_command(const std::string& script) = 0;
 
   // The rest need an unconfined thread. These two throw SystemFailure or Error.
   // Begins a turn, and returns its number.
   virtual std::size_t mark(const Turn& turn) = 0;
+  struct Loan {
+    Turn restore;
+    Turn target;  // which it went back to
+  };
   // Holds back every change while `other_writer` runs. Returns the restore that it has written, if any.
-  virtual std::optional<Turn> lend(const std::function<void()>& other_writer) = 0;
+  virtual std::optional<Loan> lend(const std::function<void()>& other_writer) = 0;
 
   struct Ending {
     std::size_t change_count = 0;  // how many paths differ from the start
@@ -54,7 +54,7 @@ class RollbackJournal {
   // Once no process of the run is left. Never throws.
   virtual Ending finish() = 0;
   // Throws SystemFailure.
-  virtual void finish_restore(bool complete) = 0;
+  virtual void finish_restore(bool had_problems) = 0;
 };
 
 }  // namespace cordon

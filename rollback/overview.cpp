@@ -7,7 +7,7 @@
 
 #include "audit/encoding.h"
 #include "base/path.h"
-#include "rollback/git_index.h"
+#include "rollback/repository.h"
 
 namespace cordon {
 namespace {
@@ -43,7 +43,8 @@ class GitFiles {
     packed_.emplace();
     for (const std::string& line : split(read("packed-refs", kLargestIndex), '\n')) {
       const std::size_t space = line.find(" refs/");
-      if (space != std::string::npos && line.size() < kLongestRef) (*packed_)[line.substr(space + 1)] = line.substr(0, space);
+      if (space != std::string::npos && line.size() < kLongestRef)
+        (*packed_)[line.substr(space + 1)] = line.substr(0, space);
     }
     return *packed_;
   }
@@ -106,11 +107,11 @@ bool add_folded(std::vector<Overview::Item>& items, std::map<std::string, std::s
 Overview overview_in(const Json& line) {
   Overview overview{.unlisted = static_cast<std::uint64_t>(number_member(line, "unlisted"))};
   for (const Json& item : member(line, "items")) {
-    overview.items.push_back({static_cast<Kind>(std::clamp<std::int64_t>(number_member(item, "kind"), 0, 4)),
-                              text_member(item, "path"), text_member(item, item.contains("location") ? "location" : "path"),
-                              static_cast<mode_t>(number_member(item, "before")),
-                              static_cast<mode_t>(number_member(item, "now")),
-                              static_cast<std::uint64_t>(number_member(item, "folded"))});
+    overview.items.push_back(
+        {static_cast<Kind>(std::clamp<std::int64_t>(number_member(item, "kind"), 0, 4)), text_member(item, "path"),
+         text_member(item, item.contains("location") ? "location" : "path"),
+         static_cast<mode_t>(number_member(item, "before")), static_cast<mode_t>(number_member(item, "now")),
+         static_cast<std::uint64_t>(number_member(item, "folded"))});
   }
   for (const Json& each : member(line, "repositories")) {
     Overview::Repository& repository = overview.repositories.emplace_back();
@@ -131,7 +132,8 @@ Overview Overview::of(const Baseline& baseline, const Changes& changes, Extent e
   for (const Change& change : changes) {
     const std::string_view git_dir = git_dir_of(change.path);
     const bool comes_or_goes = change.kind == Kind::created || change.kind == Kind::deleted;
-    if (git_dir == change.path && comes_or_goes && S_ISDIR(change.mode_before | change.mode_now)) folded.emplace(git_dir);
+    if (git_dir == change.path && comes_or_goes && S_ISDIR(change.mode_before | change.mode_now))
+      folded.emplace(git_dir);
     if (extent == Extent::whole || !git_dir.empty()) continue;
     const std::string_view top = top_directory(change.path, workspace);
     if (top != change.path && ++counts[top] == kMostInOneDirectory) folded.emplace(top);
@@ -143,7 +145,8 @@ Overview Overview::of(const Baseline& baseline, const Changes& changes, Extent e
   for (const Change& change : changes) {
     const std::string_view git_dir = git_dir_of(change.path);
     const std::string_view name = change.path.substr(std::min(git_dir.size() + 1, change.path.size()));
-    const bool is_own_work = name.empty() || name == "config" || name.starts_with("hooks/") || name.starts_with("info/e");
+    const bool is_own_work =
+        name.empty() || name == "config" || name.starts_with("hooks/") || name.starts_with("info/e");
     if (!git_dir.empty() && !is_own_work && !folded.contains(git_dir)) {
       auto& [repository, names] = repositories[git_dir];
       repository.is_held = change.in_held_repository;
@@ -168,7 +171,8 @@ Overview Overview::of(const Baseline& baseline, const Changes& changes, Extent e
 }
 
 Overview Overview::of_turn(const RollbackRecord& record, std::size_t turn) {
-  if (const auto place = record.turns().at(turn).overview) return overview_in(parse_object(record.file().line_at(*place)));
+  if (const auto place = record.turns().at(turn).overview)
+    return overview_in(parse_object(record.file().line_at(*place)));
   const auto later = turn + 1 < record.turns().size() ? std::make_unique<Baseline>(record, turn + 1) : nullptr;
   const Baseline baseline(record, turn, later.get());
   return of(baseline, list_changes(baseline), Extent::bounded);

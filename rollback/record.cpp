@@ -270,6 +270,7 @@ void RollbackRecord::apply(std::string_view type, const Json& line, LinePlace pl
     apply_left(line);
   } else if (type == "end" || type == "restored") {
     turns_.back().interrupted = turns_.back().interrupted || (restoring_ && flag_member(line, "killed"));
+    if (restoring_) turns_.back().had_problems = flag_member(line, "had_problems");
     apply_ending(line);
   } else if (type == "command") {
     turns_.back().commands.push_back(text_member(line, "text"));
@@ -315,9 +316,13 @@ void RollbackRecord::append(const Json& line) {
 }
 
 void RollbackRecord::begin_turn(const Turn& turn) {
-  Json line{{"type", "mark"}, {"kind", name_of(turn.kind)}, {"time", format_time()}, {"label", bytes_to_json(turn.label)}};
+  Json line{
+      {"type", "mark"}, {"kind", name_of(turn.kind)}, {"time", format_time()}, {"label", bytes_to_json(turn.label)}};
   if (turn.kind == Turn::Kind::restore)
-    line.update({{"back_to", turn.back_to}, {"of_chosen_paths", turn.of_chosen_paths}, {"discards", turn.discards}, {"boot", boot_of(directory_)}});
+    line.update({{"back_to", turn.back_to},
+                 {"of_chosen_paths", turn.of_chosen_paths},
+                 {"discards", turn.discards},
+                 {"boot", boot_of(directory_)}});
   append(line);
 }
 
@@ -333,10 +338,12 @@ void RollbackRecord::end_run(std::uint64_t change_count) {
           {"alive_until", FileTime::now().total()}});
 }
 
-void RollbackRecord::end_restore(bool complete) {
+void RollbackRecord::end_restore(bool had_problems) {
+  const Turn& turn = turns_.back();
   append({{"type", "restored"},
           {"time", format_time()},
-          {"complete", complete},
+          {"complete", turn.back_to == 0 && !turn.of_chosen_paths && !had_problems},
+          {"had_problems", had_problems},
           {"lost", info_.lost},
           {"alive_until", FileTime::now().total()}});
 }
@@ -353,15 +360,14 @@ void RollbackRecord::close() {
   objects_.share(rollback_pool(state_dir_));
   std::uint64_t blocks = static_cast<std::uint64_t>(status_of(file_.fd()).value_or(FileStatus{}).st_blocks);
   for (const std::string& name : list_directory(directory_ + "/objects"))
-    blocks += static_cast<std::uint64_t>(link_status_of(directory_ + "/objects/" + name).value_or(FileStatus{}).st_blocks);
+    blocks +=
+        static_cast<std::uint64_t>(link_status_of(directory_ + "/objects/" + name).value_or(FileStatus{}).st_blocks);
   constexpr std::uint64_t kOwnBytes = 3 * 4096;  // the two directories and the summary
-  const Json summary{{"length", file_.length()},
-                     {"bytes", blocks * 512 + kOwnBytes},
-                     {"time", info_.ended},
-                     {"change_count", info_.change_count ? Json(*info_.change_count) : Json()},
-                     {"killed", info_.killed},
-                     {"lost", info_.lost},
-                     {"complete", info_.restored}};
+  const Json summary{
+      {"length", file_.length()},  {"bytes", blocks * 512 + kOwnBytes},
+      {"time", info_.ended},       {"change_count", info_.change_count ? Json(*info_.change_count) : Json()},
+      {"killed", info_.killed},    {"lost", info_.lost},
+      {"complete", info_.restored}};
   // Without it the journal is read, so a failure costs only time.
   write_all(open_path(directory_ + kSummary, O_WRONLY | O_CREAT | O_TRUNC, 0600).get(), summary.dump());
 }

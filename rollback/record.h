@@ -57,6 +57,9 @@ struct Turn {
   bool of_chosen_paths = false;
   bool discards = false;  // it did not save what it took away
   bool interrupted = false;
+  bool had_problems = false;
+
+  bool is_partial() const { return of_chosen_paths || interrupted || had_problems; }
 };
 
 std::string_view name_of(Turn::Kind kind);
@@ -106,7 +109,7 @@ class RollbackRecord {
   // Something could not be saved, and its change cannot be refused.
   void note_gap();
   void end_run(std::uint64_t change_count);
-  void end_restore(bool complete);
+  void end_restore(bool had_problems);
   // Safe beside the writer.
   void sync();
   // Once a finished record is synced: notes its length, by which a later loss is known, and shares its contents.

@@ -8,8 +8,8 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/random.h"
-#include "rollback/git_index.h"
 #include "rollback/journal.h"
+#include "rollback/repository.h"
 
 namespace cordon {
 namespace {
@@ -155,7 +155,8 @@ class Restorer {
   bool is_held(const Change& change) const { return !options_.force && change.in_held_repository; }
 
   bool step(const Change& change, void (Restorer::*action)(const Step&)) {
-    const bool done = !is_held(change) && attempt(std::string(change.path), [&] { (this->*action)(Step(baseline_, change)); });
+    const bool done =
+        !is_held(change) && attempt(std::string(change.path), [&] { (this->*action)(Step(baseline_, change)); });
     result_.restored += done ? 1 : 0;
     if (options_.on_progress) options_.on_progress(++steps_, plan_.size());
     return done;
@@ -408,7 +409,7 @@ RestoreResult restore(RollbackRecord& record, Baseline& baseline, const Changes&
                                                         .of_chosen_paths = !options.paths.empty(),
                                                         .discards = options.discards});
   RestoreResult result = Restorer(*journal, baseline, plan, options).run();
-  journal->finish_restore(baseline.number() == 0 && options.paths.empty() && result.problems.empty());
+  journal->finish_restore(!result.problems.empty());
   return result;
 }
 

@@ -40,7 +40,7 @@ std::optional<std::size_t> last_turn_with_work(const RollbackRecord& record) {
   for (std::size_t number = record.turns().size(); number-- > 0;) {
     const Turn& turn = record.turns()[number];
     if (turn.kind == Turn::Kind::restore) {
-      if (!turn.of_chosen_paths && !turn.interrupted) number = std::min(turn.back_to, number);
+      if (!turn.is_partial()) number = std::min(turn.back_to, number);
     } else if (Overview::of_turn(record, number).has_work()) {
       const Baseline baseline(record, number);
       if (Overview::of(baseline, list_changes(baseline), Overview::Extent::bounded).has_work()) return number;
@@ -51,8 +51,7 @@ std::optional<std::size_t> last_turn_with_work(const RollbackRecord& record) {
 
 }  // namespace
 
-Strings chosen_paths(const Baseline& baseline, const Changes& changes, const Strings& words,
-                     const HostEnv& host) {
+Strings chosen_paths(const Baseline& baseline, const Changes& changes, const Strings& words, const HostEnv& host) {
   Strings paths;
   for (const std::string& word : words) {
     const Strings spellings = spellings_of(host, word);

@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "supervisor/agent_scripts.h"
 #include "supervisor/service.h"
+#include "supervisor/traps/exec_log.h"
 
 namespace cordon {
 namespace {
@@ -31,11 +32,10 @@ class ExecEvents : public Service {
     log_.settle_changes(workspace_);
   }
 
-  std::vector<std::function<void(const Exec&)>> listeners;
+  std::vector<std::function<void(const std::string&)>> listeners;
 
  private:
   void started(const Exec& exec) {
-    for (const auto& listener : listeners) listener(exec);
     Event event("exec");
     event.text("path", exec.path).text("cwd", exec.cwd).number("pid", exec.pid).number("parent", exec.parent);
     if (exec.command != 0) event.number("command", exec.command);
@@ -52,8 +52,10 @@ class ExecEvents : public Service {
       const std::string redacted = redact_argv({"sh", "-c", script.text}).back();
       // Inside the agent's quotes a secret would not be recognised.
       if (redacted != script.text) argv[*index] = redacted;
-      if ((exec.starts_command || follows_prelude) && script.kind == AgentScript::Kind::command)
+      if ((exec.starts_command || follows_prelude) && script.kind == AgentScript::Kind::command) {
         event.text("script", redacted);
+        for (const auto& listener : listeners) listener(redacted);
+      }
     }
     if (truncated) event.flag("truncated", true);
     log_.record(event.argv("argv", argv));
@@ -91,7 +93,7 @@ std::unique_ptr<Service> start_exec_events(Session& session) {
   return std::make_unique<ExecEvents>(session);
 }
 
-void on_exec(const Session& session, std::function<void(const Exec&)> listener) {
+void on_command(const Session& session, std::function<void(const std::string&)> listener) {
   if (session.policy.tier == Tier::sandbox) session.service<ExecEvents>().listeners.push_back(std::move(listener));
 }
 

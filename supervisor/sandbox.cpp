@@ -9,7 +9,6 @@
 #include "child/preload_file.h"
 #include "child/ruleset.h"
 #include "proxy/proxy.h"
-#include "rollback/journal.h"
 #include "supervisor/traps/files/plain_read.h"
 #include "supervisor/traps/grant_threads.h"
 #include "supervisor/traps/handlers.h"
@@ -42,12 +41,6 @@ TrapHandlers trap_handlers() {
 #define REFUSE(...)
 #include "child/syscalls.def"
   return handlers;
-}
-
-JournalHooks journal_hooks(RollbackJournal& journal) {
-  return {journal.directory(), std::bind_front(&RollbackJournal::before_change, &journal),
-          std::bind_front(&RollbackJournal::before_rename, &journal),
-          std::bind_front(&RollbackJournal::after_rename, &journal)};
 }
 
 ProxyHooks proxy_hooks(ProxyClient& client, std::uint16_t port) {

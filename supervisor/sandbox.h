@@ -11,12 +11,10 @@
 namespace cordon {
 
 class ProxyClient;
-class RollbackJournal;
 struct TrapHandlers;
 
-// What the traps are given: the handlers that the table names, and all that they may ask of the journal and the proxy.
+// What the traps are given: the handlers that the table names, and all that they may ask of the proxy.
 TrapHandlers trap_handlers();
-JournalHooks journal_hooks(RollbackJournal& journal);
 ProxyHooks proxy_hooks(ProxyClient& client, std::uint16_t port);
 
 struct SandboxLaunch {

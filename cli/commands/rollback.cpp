@@ -13,7 +13,7 @@
 #include "cli/output/output.h"
 #include "policy/profile/profile.h"
 #include "rollback/budget.h"
-#include "rollback/git_index.h"
+#include "rollback/repository.h"
 #include "rollback/restore.h"
 #include "rollback/saved_runs.h"
 
@@ -119,12 +119,14 @@ int show(const Options& options) {
     print_turn(subject, subject.baseline->number(), SIZE_MAX, std::move(whole));
     return 0;
   }
-  for (std::size_t turn = 0; record.turns().size() > 1 && subject.paths.empty() && turn < record.turns().size(); ++turn) {
+  for (std::size_t turn = 0; record.turns().size() > 1 && subject.paths.empty() && turn < record.turns().size();
+       ++turn) {
     Overview overview = overview_of(record, turn);
     if (turn > 0 || overview.has_work()) print_turn(subject, turn, kMostShownOfATurn, std::move(overview));
   }
-  print_line(subject.changes.empty() ? "\nNothing differs from the start of the run."
-                                     : "\nTo undo since the start of the run, " + counted(subject.changes.size(), "change") + ":");
+  print_line(subject.changes.empty()
+                 ? "\nNothing differs from the start of the run."
+                 : "\nTo undo since the start of the run, " + counted(subject.changes.size(), "change") + ":");
   print(overview_text(subject, std::move(whole), Telling::to_undo, SIZE_MAX));
   return 0;
 }
@@ -181,7 +183,11 @@ int verify(const Options& options) {
   const RollbackInfo& info = record->info();
   const ContentCheck check = check_contents(*record);
   const bool ok = check.damaged.empty() && !info.lost;
-  const char* status = info.lost ? "lost" : !ok ? "damaged" : info.running ? "running" : info.killed ? "interrupted" : "intact";
+  const char* status = info.lost      ? "lost"
+                       : !ok          ? "damaged"
+                       : info.running ? "running"
+                       : info.killed  ? "interrupted"
+                                      : "intact";
   Json damaged = Json::array();
   for (const std::string& path : check.damaged) {
     damaged.push_back(bytes_to_json(path));
@@ -190,7 +196,8 @@ int verify(const Options& options) {
   if (options.json) {
     print_json({{"id", id}, {"ok", ok}, {"status", status}, {"sound_contents", check.sound}, {"damaged", damaged}});
   } else {
-    print_line(fmt::format("run {}: {}: {}", id, status, info.lost ? loss_text(info) : counted(check.sound, ok ? "saved content" : "sound content")));
+    print_line(fmt::format("run {}: {}: {}", id, status,
+                           info.lost ? loss_text(info) : counted(check.sound, ok ? "saved content" : "sound content")));
   }
   return ok ? 0 : 1;
 }
@@ -257,7 +264,8 @@ void define(Command& rollback) {
   restoring.flag("--dry-run", options.dry_run, "Only list what would be undone");
   restoring.flag("-y,--yes", options.yes, "Do not ask");
   restoring.flag("--force", options.force, "Also overwrite or remove what someone else changed");
-  restoring.examples = {"cordon rollback restore --last --to 3", "cordon rollback restore --last --yes src/main.c docs"};
+  restoring.examples = {"cordon rollback restore --last --to 3",
+                        "cordon rollback restore --last --yes src/main.c docs"};
 
   takes_run(add("verify", "Check a run's journal and saved contents", verify), false);
 
@@ -288,11 +296,13 @@ RollbackSubject::RollbackSubject(const Options& options, const std::string& id, 
     : record(RollbackRecord::load(host.state_dir(), id, purpose)) {
   const std::size_t turn = options.turn ? parse_count(span == Span::one_turn ? "--turn" : "--to", *options.turn) : 0;
   require_turn(*record, turn);
-  if (span == Span::one_turn && turn + 1 < record->turns().size()) later = std::make_unique<Baseline>(*record, turn + 1);
+  if (span == Span::one_turn && turn + 1 < record->turns().size())
+    later = std::make_unique<Baseline>(*record, turn + 1);
   baseline = std::make_unique<Baseline>(*record, turn, later.get());
   changes = find_changes(*baseline);
   const bool starts_with_id = !options.last && !options.words.empty();
-  paths = chosen_paths(*baseline, changes, {options.words.begin() + (starts_with_id ? 1 : 0), options.words.end()}, host);
+  paths =
+      chosen_paths(*baseline, changes, {options.words.begin() + (starts_with_id ? 1 : 0), options.words.end()}, host);
   changes = select_changes(*baseline, std::move(changes), paths);
 }
 

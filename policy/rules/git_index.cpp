@@ -52,7 +52,8 @@ class IndexReader {
       if (!stays_in_work_tree(path)) return {"it would have git write to " + printable(path.substr(0, 200))};
       if (wanted && wanted(path)) index.entries.push_back(entry_);
     }
-    return read_extensions() ? index : GitIndex{kMalformed};
+    if (!read_extensions(index)) return {kMalformed};
+    return index;
   }
 
  private:
@@ -106,12 +107,13 @@ class IndexReader {
     return !reader.overran() && next == starts_.size();
   }
 
-  bool read_extensions() {
+  bool read_extensions(GitIndex& index) {
     const std::size_t first = position();
     while (reader_.left() > 0) {
       const std::string_view name = reader_.bytes(4);
       const std::string_view content = reader_.counted(4);
       if (reader_.overran() || std::ranges::count(kExtensions, name) == 0) return false;
+      index.is_split = index.is_split || name == "link";
       if (name == "IEOT" && !is_true_offset_table(content)) return false;
     }
     // git looks for this one at a fixed distance from the end, whatever it lies in, and finds the others by it.
@@ -137,6 +139,13 @@ GitIndex read_git_index(std::string_view bytes, std::size_t hash_size,
                         const std::function<bool(std::string_view path)>& wanted) {
   if (bytes.size() > kLargestGitIndex) return {"it is over 512 MiB"};
   return IndexReader(bytes, hash_size).read(wanted);
+}
+
+std::string staged_part(std::string_view index, const IndexEntry& entry, std::size_t hash_size) {
+  constexpr std::size_t kModeAt = 24;
+  const std::string_view rest = index.substr(entry.offset + kStatusSize);
+  const bool has_more_flags = (ByteReader(rest.substr(hash_size)).number(2) & kHasMoreFlags) != 0;
+  return std::string(index.substr(entry.offset + kModeAt, 4)).append(rest, 0, hash_size + (has_more_flags ? 4 : 2));
 }
 
 void set_entry_status(std::string& index, const IndexEntry& entry, const struct stat& status) {

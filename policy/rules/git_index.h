@@ -25,11 +25,15 @@ struct IndexEntry {
 struct GitIndex {
   std::string objection;  // empty if git would write only inside the work tree, and outside .git, by this index
   std::vector<IndexEntry> entries;
+  bool is_split = false;  // more entries lie in a shared index
 };
 
 // Checks every entry, and returns those that are `wanted`. git trusts an index: it checks a path only when it adds one.
 GitIndex read_git_index(std::string_view bytes, std::size_t hash_size,
                         const std::function<bool(std::string_view path)>& wanted = {});
+
+// The entry's mode, object id and flags: what it stages, without the file status that `git status` refreshes.
+std::string staged_part(std::string_view index, const IndexEntry& entry, std::size_t hash_size);
 
 // Makes git take the file with this status for the entry's content.
 void set_entry_status(std::string& index, const IndexEntry& entry, const struct stat& status);

@@ -12,6 +12,8 @@
 #include "rollback/journal.h"
 #include "rollback/record.h"
 #include "rollback/syncer.h"
+#include "supervisor/exec_events.h"
+#include "supervisor/hooks/model_notes.h"
 #include "supervisor/request.h"
 
 namespace cordon {
@@ -45,8 +47,22 @@ RollbackInfo describe(const PreparedRun& run) {
 std::string label_from(std::string_view text) {
   std::string label = redact_text(trim(text));
   label.resize(std::min({label.size(), label.find('\n'), kLongestLabel}));
-  for (int cut = 0; cut < 3 && !is_utf8(label); ++cut) label.pop_back();
+  for (int cut = 0; cut < 3 && !label.empty() && !is_utf8(label); ++cut) label.pop_back();
   return label;
+}
+
+// The model knows its prompts, and not their numbers.
+std::string start_of(const Turn& turn, std::size_t number) {
+  if (turn.kind == Turn::Kind::start) return "this session began";
+  if (turn.kind == Turn::Kind::restore) return "an earlier undoing";
+  if (turn.kind == Turn::Kind::prompt && !turn.label.empty()) return "the prompt " + shell_word(turn.label);
+  return fmt::format("turn {} of this session", number);
+}
+
+// A restore may have moved what the call had looked at.
+int restart_if_stale(int error) {
+  if (error == ERESTART) throw Restart{};
+  return error;
 }
 
 Error error_of(const SystemFailure& failure) {
@@ -60,15 +76,19 @@ class Rollback : public Service {
       : session_(session),
         state_grants_(state_grants(session.run)),
         journal_(RollbackJournal::start(session.host.state_dir(), describe(session.run))) {
-    //PROMPT
+    on_command(session, std::bind_front(&RollbackJournal::note_command, journal_.get()));
+    on_prompt(session, std::bind_front(&Rollback::mark_prompt, this));
   }
 
   void equip(const Requester& /*sandbox*/, SandboxServices& services) override {
     JournalHooks& hooks = services.journal.emplace(JournalHooks{.directory = journal_->directory()});
-    hooks.before_change = [this](const std::string& path) { return is_work(path) ? journal_->before_change(path) : 0; };
+    hooks.before_change = [this](const std::string& path) {
+      return is_work(path) ? restart_if_stale(journal_->before_change(path)) : 0;
+    };
     hooks.before_rename = [this](const std::string& from, bool from_tracked, const std::string& to, bool to_tracked,
                                  bool exchange) {
-      return journal_->before_rename(from, from_tracked && is_work(from), to, to_tracked && is_work(to), exchange);
+      return restart_if_stale(
+          journal_->before_rename(from, from_tracked && is_work(from), to, to_tracked && is_work(to), exchange));
     };
     hooks.after_rename = std::bind_front(&RollbackJournal::after_rename, journal_.get());
     hooks.after_call = std::bind_front(&RollbackJournal::after_call, journal_.get());
@@ -86,6 +106,7 @@ class Rollback : public Service {
       outcome.warnings.push_back("the rollback journal may be incomplete: " + errno_text(ending.error));
     if (refused_a_mark_)
       outcome.warnings.push_back(fmt::format("the run set {} marks; all after that is one turn", kMostSandboxMarks));
+    if (missed_a_prompt_) outcome.warnings.emplace_back("a prompt could not be marked, so two turns count as one");
     if (ending.change_count == 0) return;
     for (std::string& text : keep_within_limits(session_.host.state_dir(), session_.policy.rollback, session_.run.id))
       outcome.warnings.push_back(std::move(text));
@@ -110,15 +131,16 @@ class Rollback : public Service {
 
   // The owner's `cordon rollback restore` writes the journal until it hangs up.
   void lend_journal(int channel) {
-    const std::optional<Turn> restore = journal_->lend([&] {
+    const auto loan = journal_->lend([&] {
       if (send_message(channel, {"lent"})) receive_message(channel, -1);
     });
-    if (restore) {
-      [[maybe_unused]] const std::string news = fmt::format(
-          "The user has undone changes: {} {} back to how they were before turn {} of this session. What you did "
-          "to them since is gone. Read files again before you rely on them, and do not redo that work unasked.",
-          restore->of_chosen_paths || restore->interrupted ? "some" : "the", "files are", restore->back_to);
-      //TELL
+    if (loan) {
+      tell_model(
+          session_,
+          fmt::format(
+              "the user has undone changes: {} files are back to how they were before {}. What you did "
+              "to them since is gone. Read files again before you rely on them, and do not redo that work unasked.",
+              loan->restore.is_partial() ? "some" : "the", start_of(loan->target, loan->restore.back_to)));
     }
     send_message(channel, {"done"});
   }
@@ -152,6 +174,15 @@ class Rollback : public Service {
     std::atomic<bool> done = false;
   };
 
+  // The agent must get its answer even if the turn cannot be marked.
+  void mark_prompt(const std::string& prompt) {
+    try {
+      mark(Party::sandbox, Turn::Kind::prompt, prompt);
+    } catch (const Error& error) {
+      missed_a_prompt_ = missed_a_prompt_ || error.code() != "too-many-marks";
+    }
+  }
+
   bool is_work(const std::string& path) const {
     return std::ranges::none_of(state_grants_, [&](const Grant& grant) { return grant.covers(path); });
   }
@@ -161,6 +192,7 @@ class Rollback : public Service {
   std::unique_ptr<RollbackJournal> journal_;
   std::atomic<std::size_t> sandbox_marks_ = 0;
   std::atomic<bool> refused_a_mark_ = false;
+  std::atomic<bool> missed_a_prompt_ = false;
   std::list<Errand> errands_;
 };
 

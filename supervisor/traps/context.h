@@ -35,8 +35,6 @@ struct JournalHooks {
       before_rename;
   std::function<void(bool succeeded)> after_rename;
   std::function<void()> after_call;  // on the same thread, once the handler has made its changes or given up
-  // Empty if saving the path is quick. Otherwise the slow part, to be done beforehand and under no lock.
-  std::function<std::function<void()>(const std::string& path)> long_save;
 };
 
 struct ProxyHooks {

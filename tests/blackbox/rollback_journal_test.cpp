@@ -37,6 +37,14 @@ class Vandal {
   }
 
   void act() {
+    change();
+    if (journal != nullptr) journal->after_call();
+  }
+
+  void let_go() { held_.reset(); }
+
+ private:
+  void change() {
     const std::string path = pick(journal != nullptr);
     const unsigned action = below(journal != nullptr ? 20 : 11);
     if (action >= 14) return rename(path, pick(true), action >= 18);
@@ -59,9 +67,6 @@ class Vandal {
     if (action == 13) remove_all(path);
   }
 
-  void let_go() { held_.reset(); }
-
- private:
   bool is_tracked(const std::string& path) const { return is_within(path, world_.workspace); }
 
   void announce(const std::string& path) const {
@@ -79,6 +84,7 @@ class Vandal {
       remove_all(join_path(path, name));
     announce(path);
     ::remove(path.c_str());
+    journal->after_call();
   }
 
   void rename(const std::string& from, const std::string& to, bool exchange) {
@@ -114,15 +120,74 @@ int in_child(unsigned microseconds, const std::function<void()>& work) {
   return status;
 }
 
-std::string undo(const World& world, const std::string& id, const Strings& paths = {}) {
-  const auto record = RollbackRecord::load(world.state, id);
-  Baseline baseline(*record, 0);
+// Returns the problems.
+std::string undo(const World& world, std::size_t turn, const Strings& paths = {}) {
+  const auto record = RollbackRecord::load(world.state, "run", RollbackRecord::Purpose::restore);
+  Baseline baseline(*record, turn);
   const Changes plan = select_changes(baseline, find_changes(baseline), paths);
   std::string problems;
   for (const auto& problem : restore(*record, baseline, plan, {paths}).problems) {
-    problems += problem.path + ": " + problem.cause + "\n";
+    problems += printable(problem.path) + ": " + problem.cause + "\n";
   }
   return problems;
+}
+
+// The tree at the start of each turn. They are kept in files, since the process that saw them may be killed.
+class Moments {
+ public:
+  explicit Moments(const World& world) : world_(world) {}
+
+  std::size_t turns() const { return RollbackRecord::load(world_.state, "run")->turns().size(); }
+  void note(std::size_t turn) const { replace_file(file(turn), tree_image(world_.workspace)); }
+  std::string at(std::size_t turn) const { return read_file(file(turn), 1 << 24); }
+  std::size_t pick(Vandal& vandal) const {
+    for (const auto count = static_cast<unsigned>(turns());;) {
+      if (const std::size_t turn = vandal.below(count); exists(file(turn))) return turn;
+    }
+  }
+
+  // The restore is a turn too. Returns what went wrong.
+  std::string go_back(std::size_t turn) const {
+    note(turns());
+    std::string problems = undo(world_, turn);
+    const std::string now = tree_image(world_.workspace);
+    if (problems.empty()) problems = still_listed(turn);
+    if (problems.empty() && now == at(turn)) return "";
+    return fmt::format("back to turn {} of {}:\n{}wanted:\n{}found:\n{}journal:\n{}", turn, turns(), problems, at(turn),
+                       now, world_.read(world_.state + "/rollback/run/journal.ndjson"));
+  }
+
+ private:
+  std::string still_listed(std::size_t turn) const {
+    const auto record = RollbackRecord::load(world_.state, "run");
+    Baseline baseline(*record, turn);
+    std::string text;
+    for (const Change& change : find_changes(baseline))
+      text += fmt::format("still listed: {} {}\n", name_of(change.kind), printable(change.path));
+    return text;
+  }
+
+  std::string file(std::size_t turn) const { return fmt::format("{}/moment-{}", world_.root, turn); }
+
+  const World& world_;
+};
+
+void play_run(const World& world, Vandal& vandal, const Moments& moments, bool with_turns) {
+  const auto journal = RollbackJournal::start(world.state, {.id = "run", .workspace = world.workspace});
+  vandal.journal = journal.get();
+  for (unsigned count = 5 + vandal.below(80); count > 0; --count) {
+    vandal.act();
+    const unsigned dice = with_turns ? vandal.below(30) : 30;
+    if (dice < 3) moments.note(journal->mark({.kind = Turn::Kind::mark}));
+    if (dice != 3) continue;
+    journal->lend([&] {
+      const std::string fault = moments.go_back(moments.pick(vandal));
+      if (fault.empty()) return;
+      replace_file(world.root + "/fault", fault);
+      ::_exit(6);
+    });
+  }
+  journal->finish();
 }
 
 void play_round(unsigned seed) {
@@ -134,30 +199,28 @@ void play_round(unsigned seed) {
   vandal.let_go();
   const std::string chosen = vandal.pick(false);
   const std::string chosen_before = tree_image(chosen, false);
-  const std::string before = tree_image(world.workspace);
+  const Moments moments(world);
+  moments.note(0);
   const int status = in_child(0, [&] {
-    const auto journal = RollbackJournal::start(world.state, {.id = "run", .workspace = world.workspace});
-    vandal.journal = journal.get();
     vandal.dies_in_a_rename = seed % 3 == 0;
-    for (unsigned count = 5 + vandal.below(80); count > 0; --count) vandal.act();
-    journal->finish();
+    play_run(world, vandal, moments, seed % 5 != 0);
   });
+  const auto check = [](const std::string& fault) {
+    std::fputs(fault.c_str(), stderr);
+    REQUIRE(fault.empty());
+  };
+  check(try_read_file(world.root + "/fault", 1 << 24).value_or(""));
   REQUIRE((status == 0 || status == SIGKILL));
   if (seed % 4 == 1) {
-    CHECK(undo(world, "run", {chosen}) == "");
+    CHECK(undo(world, 0, {chosen}) == "");
     CHECK(tree_image(chosen, false) == chosen_before);
   }
   for (unsigned tries = seed % 4 == 2 ? 4 : 0; tries > 0; --tries) {
-    in_child(500 + vandal.below(6000), [&] { undo(world, "run"); });
+    in_child(500 + vandal.below(6000), [&, turn = moments.pick(vandal)] { undo(world, turn); });
   }
-  const std::string problems = undo(world, "run");
-
-  REQUIRE(problems == "");
-  REQUIRE(tree_image(world.workspace) == before);
+  for (int i = 0; i < 2; ++i) check(moments.go_back(moments.pick(vandal)));
+  check(moments.go_back(0));
   CHECK(tree_image(world.home + "/bait") == bait);
-  const auto record = RollbackRecord::load(world.state, "run");
-  Baseline baseline(*record, 0);
-  CHECK(find_changes(baseline).empty());
 }
 
 std::string apply_diff(const Strings& lines, const std::string& before) {
@@ -180,9 +243,9 @@ std::string apply_diff(const Strings& lines, const std::string& before) {
 
 }  // namespace
 
-TEST_CASE("random changes through the hooks are undone, whatever is killed") {
+TEST_CASE("random changes, marks and live restores are undone to any turn, whatever is killed") {
   const char* wanted = std::getenv("CORDON_TEST_SEEDS");  // FIRST,COUNT for a longer search
-  const Strings range = split(wanted != nullptr ? wanted : "0,100", ',');
+  const Strings range = split(wanted != nullptr ? wanted : "0,40", ',');
   for (unsigned long i = 0; i < std::stoul(range.at(1)); ++i) {
     const auto seed = static_cast<unsigned>(std::stoul(range[0]) + i);
     INFO("seed " << seed);
@@ -197,9 +260,10 @@ TEST_CASE("renaming a directory saves none of its files", "[user-only]") {
   const std::string from = world.workspace + "/big";
   REQUIRE(journal->before_rename(from, true, from + "2", true, false) == 0);
   journal->after_rename(::rename(from.c_str(), (from + "2").c_str()) == 0);
+  journal->after_call();
   CHECK(journal->finish().change_count == 1);
-  CHECK(list_directory(journal->directory()) == Strings{"journal.ndjson"});
-  CHECK(split(world.read(journal->directory() + "/journal.ndjson"), '\n').size() < 10);
+  CHECK_FALSE(exists(journal->directory() + "/objects"));
+  CHECK(split(world.read(journal->directory() + "/journal.ndjson"), '\n').size() < 15);
 }
 
 TEST_CASE("equal contents are stored once, within a run and across runs", "[user-only]") {

@@ -92,7 +92,6 @@ TEST_CASE("what changed after the run is kept unless forced", "[user-only]") {
   const auto run = world.start(
       run_argv(kRollback, {"sh", "-c", "echo 1 | tee mine > theirs; mkdir new; touch new/a; echo done; cat"}));
   run->expect("done");
-  CHECK_HAS(world.cordon(kRestore).err, "run-is-live");
   if (killed) ::kill(run->pid(), SIGKILL);
   run->wait();
   if (killed) ::usleep(600000);
@@ -189,13 +188,13 @@ TEST_CASE("chosen paths, exclusions and runs in turn", "[user-only]") {
 
 TEST_CASE("a write fails if the old content cannot be saved, and damage is never restored", "[user-only]") {
   const World world;
-  const std::string big(300000, 'x');
+  const std::string big(600000, 'x');
   world.write("big", big);
   world.write("small", "old");
   const Result result =
       world.bare("trap '' XFSZ; ulimit -f 200; cordon run --rollback -- sh -c 'echo new > small; echo new > big'");
   CHECK_HAS(result.err, "File too large");
-  CHECK(world.read("big") == big);
+  CHECK((world.read("big") == big));
   world.bare("for f in " + world.state + "/rollback/*/objects/*; do echo bad > $f; done");
   CHECK_STATUS(world.cordon({"rollback", "verify", "--last"}), 1);
   CHECK_HAS(world.cordon(kRestore).err, "small: its saved content is damaged");

@@ -191,7 +191,6 @@ Reply rename_name(TrapContext& context, Call& call, PathArgument from, PathArgum
   const bool saves_source = is_under_rollback(context, source_grant);
   const bool saves_target = is_under_rollback(context, target_grant);
   const JournalHooks* journal = saves_source || saves_target ? &*context.services.journal : nullptr;
-  if (journal != nullptr) call.claims.take("journalled renames", Claim::turn);
   if (const int error = journal != nullptr
                             ? journal->before_rename(source.path, saves_source, target.path, saves_target, exchange)
                             : 0) {

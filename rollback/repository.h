@@ -13,7 +13,7 @@ std::string_view git_dir_of(std::string_view path);
 bool is_git_index(std::string_view path);
 
 // A digest of what an index stages, without the file times and caches that `git status` refreshes. Empty if the bytes
-// are not an index of version 2, 3 or 4.
+// are not a whole index.
 std::optional<std::string> staged_digest(std::string_view index);
 
 }  // namespace cordon
