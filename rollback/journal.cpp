@@ -328,7 +328,10 @@ class FileJournal final : public RollbackJournal {
       FileState state = entry ? entry->state() : FileState{};
       if (!entry || (scope == Scope::as_parent && !state.is_directory())) return;
       state.only_as_parent = scope == Scope::as_parent;
-      save_entry(path, entry, std::move(state), false);
+      const bool is_at_rest = scope == Scope::itself && !watch_.has(path);
+      const bool by_others = is_at_rest && !record_.authorship().is_runs(path, state);
+      if (is_at_rest) watch_.add_note(path, state);  // the move that it is saved for may fail
+      save_entry(path, entry, std::move(state), by_others);
     });
   }
 

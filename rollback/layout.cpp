@@ -113,7 +113,11 @@ void Layout::adopt(const std::string& path, const Strings& children) {
   for (const std::string& name : children) {
     const std::string child = join_path(path, name);
     entry(join_path(origin, name));
-    if (!is_renamed(child)) mark_new(child);
+    if (!is_renamed(child)) {
+      mark_new(child);
+    } else if (placed_.at(child) == join_path(origin, name)) {
+      unplace(child);
+    }
   }
 }
 

@@ -111,6 +111,11 @@ void ChangeWatch::add_hard_linked(const std::string& inode, const Entry& entry) 
   if (fresh_.size() + held_.size() < kMostWatchedWithHandles) enter(inode).handle = std::move(handle);
 }
 
+bool ChangeWatch::has(const std::string& path) const {
+  const Lock lock(mutex_);
+  return fresh_.contains(path) || held_.contains(path);
+}
+
 void ChangeWatch::add_note(const std::string& path, const FileState& state) {
   const std::vector<Fingerprint> prints = fingerprints_of(path, state);
   const Lock lock(mutex_);

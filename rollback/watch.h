@@ -39,6 +39,7 @@ class ChangeWatch {
   bool add(const std::string& path);
   void add_hard_linked(const std::string& inode, const Entry& entry);
 
+  bool has(const std::string& path) const;
   // Counts a file as the run's, as it is now.
   void add_note(const std::string& path, const FileState& state);
 
