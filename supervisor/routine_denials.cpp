@@ -14,10 +14,15 @@ constexpr std::array kRoutineReads{"/sys/*",        "/proc/*",         "/dev",  
                                    "~/.zshrc",      "~/.zprofile",     "~/.inputrc",     "~/.terminfo*",
                                    "~/.curlrc",     "~/.wgetrc",       "~/.lesshst",     "~/.config/dconf/*"};
 constexpr std::array kRoutineWrites{
-    "/proc/*",     "/sys/*",       "*/__pycache__",          "*/__pycache__/*",  "~/.*_history*", "~/.lesshs*",
-    "~/.viminfo*", "~/.wget-hsts", "/var/cache/fontconfig*", "/var/cache/man/*", "*.swpx"};
+    "/proc/*",          "/sys/*",        "*/__pycache__",
+    "*/__pycache__/*",  "~/.*_history*", "~/.lesshs*",
+    "~/.viminfo*",      "~/.wget-hsts",  "/var/cache/fontconfig*",
+    "/var/cache/man/*", "*.swpx",        "~/.qwen/extensions/extension-enablement.json*"};
 constexpr std::array kRoutineSockets{"*/nscd/socket", "/run/systemd/*", "/var/lib/sss/*",
                                      "/dev/log",      "/run/dbus/*",    "/run/user/*/bus"};
+
+// Where gemini and qwen send their usage statistics. They work without, and try in every run.
+constexpr std::array kRoutineHosts{"play.googleapis.com:443", "*.rum.aliyuncs.com:443"};
 
 bool matches(const auto& patterns, const HostEnv& host, const std::string& path) {
   const std::string short_path = is_within(path, host.home) ? "~" + path.substr(host.home.size()) : path;
@@ -28,14 +33,17 @@ bool matches(const auto& patterns, const HostEnv& host, const std::string& path)
 
 bool is_routine_denial(const Policy& policy, const HostEnv& host, const Denial& denial) {
   const std::string& target = denial.target;
-  if (!target.starts_with('/')) return false;
+  if (!target.starts_with('/')) return policy.profile_from_command && matches_any(kRoutineHosts, target);
   if (denial.verdict.rule == Rule::rewrite_dropped) return true;
   if (std::ranges::any_of(policy.files.quiet, [&](const std::string& quiet) { return is_within(target, quiet); }))
     return true;
   if (denial.operation == Operation::connect) return matches(kRoutineSockets, host, target);
-  // Tools look for their configuration in every directory above the project, and above a plug-in of cordon's.
-  if (denial.operation == Operation::list && (is_within(policy.workspace, target) || is_within(policy.run_dir, target)))
-    return true;
+  // Tools look for their configuration in every directory above the project, themselves, and a plug-in of cordon's.
+  for (const std::string* beneath : {&policy.workspace, &policy.executable, &policy.run_dir}) {
+    if (denial.operation == Operation::list && is_within(*beneath, target)) return true;
+  }
+  // qwen tries to stamp its version on the settings that cordon made for it.
+  if (!policy.run_dir.empty() && is_within(target, policy.public_dir() + "/hooks")) return true;
   // `git init` tries this to see whether the file system keeps modes.
   if (denial.operation == Operation::chmod && target.ends_with(".git/config")) return true;
   return denial.operation.only_reads() ? matches(kRoutineReads, host, target) : matches(kRoutineWrites, host, target);

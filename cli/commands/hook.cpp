@@ -31,7 +31,9 @@ int run_hook(const HookFlags& flags) {
   const std::string prompt = occasion == Occasion::prompt ? text_member(parse_object(event), "prompt") : "";
   const std::string text = ask_for_news(channel.get(), {*occasion, prompt}).text;
   if (text.empty()) return 0;
-  if (flags.reply) {
+  if (flags.reply && to_lower(flags.reply->substr(0, 1)) == flags.reply->substr(0, 1)) {
+    print_json({{"additionalContext", text}});  // copilot's events, such as postToolUse
+  } else if (flags.reply) {
     print_json({{"hookSpecificOutput", {{"hookEventName", *flags.reply}, {"additionalContext", text}}}});
   } else {
     print_line(text);

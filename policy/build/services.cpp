@@ -38,7 +38,7 @@ constexpr auto kServices = std::to_array<Service>({
     {"google-ai", "https://generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL"},
     {"groq", "https://api.groq.com"},
     {"mistral", "https://api.mistral.ai"},
-    {"openai", "https://api.openai.com/v1"},
+    {"openai", "https://api.openai.com/v1", "", true, "", "https://auth.openai.com/oauth/token"},
     {"openrouter", "https://openrouter.ai/api"},
     {"xai", "https://api.x.ai"},
 });
@@ -87,6 +87,7 @@ constexpr auto kFurtherUpstreams = std::to_array<FurtherUpstream>({
     {"copilot", "https://api.github.com", "", "/user /copilot_internal/** /copilot/**"},
     {"github", "https://github.com", "x-access-token:{}"},
     {"gitlab", "https://gitlab.com", "oauth2:{}"},
+    {"openai", "https://chatgpt.com/backend-api/codex/models", "", "", "CODEX_API_KEY"},
 });
 
 // A company's own server takes the place of every public one.

@@ -22,13 +22,15 @@ constexpr int kHookSeconds = 60;
 struct HookEvent {
   const char* name;
   Occasion occasion;
+  const char* copilot_name;
   const char* codex_key;  // null if codex has no such event
 };
 
-constexpr std::array<HookEvent, 4> kEvents{{{"SessionStart", Occasion::start, "session_start"},
-                                            {"UserPromptSubmit", Occasion::prompt, "user_prompt_submit"},
-                                            {"PostToolUse", Occasion::tool, "post_tool_use"},
-                                            {"PostToolUseFailure", Occasion::tool, nullptr}}};
+constexpr std::array<HookEvent, 4> kEvents{
+    {{"SessionStart", Occasion::start, "sessionStart", "session_start"},
+     {"UserPromptSubmit", Occasion::prompt, "userPromptSubmitted", "user_prompt_submit"},
+     {"PostToolUse", Occasion::tool, "postToolUse", "post_tool_use"},
+     {"PostToolUseFailure", Occasion::tool, "postToolUseFailure", nullptr}}};
 
 std::string dumped(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -229,8 +231,12 @@ void wire_gemini(Wiring& wiring) {
 
 void wire_copilot(Wiring& wiring) {
   if (has_subcommand(wiring, "completion help init login mcp plugin sandbox skill update version")) return;
-  Json hooks = Json::object();
-  add_hooks(hooks, "hooks.json");
+  Json hooks{{"version", 1}};
+  for (const HookEvent& event : kEvents) {
+    hooks["hooks"][event.copilot_name].push_back({{"type", "command"},
+                                                  {"bash", Wiring::command(event.occasion, event.copilot_name)},
+                                                  {"timeoutSec", kHookSeconds}});
+  }
   wiring.write("copilot/hooks.json", dumped(hooks));
   const std::string path = wiring.write("copilot/plugin.json", R"({"name": "cordon", "hooks": "hooks.json"})");
   wiring.argv.insert(wiring.argv.begin() + 1, "--plugin-dir=" + std::string(parent_path(path)));

@@ -89,6 +89,11 @@ Reply change_mode(TrapContext& context, Call& call) {
   const auto mode = static_cast<mode_t>(call.argument(kMode));
   Resolved target = kLocate(context, call);
   if (target.is(S_IFLNK)) return Reply::fail(EOPNOTSUPP);
+  // Agents make their stores private each time, and fail if they cannot. Where one is private already, nothing changes.
+  if (target.status && (mode & 077) == 0 && (target.status->st_mode & 07777) == mode) {
+    const FileDecision decision = decide_file(context.files(), target.path, Access::write);
+    if (decision.grant != nullptr && decision.restriction != nullptr) return Reply::done();
+  }
   if (target.is(S_IFDIR) && (mode & (S_IRUSR | S_IXUSR)) != (S_IRUSR | S_IXUSR)) note_linked_restricted(context);
   return change(context, call, Operation::chmod, std::move(target), [&](int fd) {
     return ::fchmod(fd, mode) == 0 ? 0 : errno == EBADF ? ::chmod(own_fd_path(fd).c_str(), mode) : -1;
