@@ -27,11 +27,12 @@ bool is_trusted(const std::string& path, const Writable& writable) {
 bool collect_output(const Subprocess& request, int out, int err, SubprocessResult& result) {
   using std::chrono::steady_clock;
   const auto deadline = steady_clock::now() + request.timeout;
-  std::array<pollfd, 2> streams{{{out, POLLIN, 0}, {err, POLLIN, 0}}};
+  std::array<pollfd, 3> streams{{{out, POLLIN, 0}, {err, POLLIN, 0}, {request.lifeline, POLLRDHUP, 0}}};
   while (streams[0].fd >= 0 || streams[1].fd >= 0) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - steady_clock::now()).count();
     if (left <= 0 || result.out.size() + result.err.size() > request.output_limit) return false;
     if (::poll(streams.data(), streams.size(), static_cast<int>(left)) <= 0) continue;
+    if (streams[2].revents != 0) return false;
     for (pollfd& stream : streams) {
       if (stream.revents == 0) continue;
       std::array<char, 4096> buffer;
@@ -70,10 +71,14 @@ int exit_status_of(int wait_status) {
   return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-pid_t spawn_subprocess(const Subprocess& request, int out, int err, bool own_session) {
+pid_t spawn_subprocess(const Subprocess& request, int out, int err) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
+  if (request.input >= 0) {
+    posix_spawn_file_actions_adddup2(&actions, request.input, 0);
+  } else {
+    posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
+  }
   posix_spawn_file_actions_adddup2(&actions, out, 1);
   posix_spawn_file_actions_adddup2(&actions, err, 2);
   posix_spawn_file_actions_addclosefrom_np(&actions, 3);
@@ -86,7 +91,7 @@ pid_t spawn_subprocess(const Subprocess& request, int out, int err, bool own_ses
   sigfillset(&signals);
   posix_spawnattr_setsigdefault(&attributes, &signals);
   constexpr short kFlags = POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF;
-  posix_spawnattr_setflags(&attributes, own_session ? short{kFlags | POSIX_SPAWN_SETSID} : kFlags);
+  posix_spawnattr_setflags(&attributes, request.own_session ? short{kFlags | POSIX_SPAWN_SETSID} : kFlags);
   const Strings entries = environment_entries(request.environment);
   pid_t pid = 0;
   const int error = ::posix_spawn(&pid, request.argv[0].c_str(), &actions, &attributes,
@@ -101,12 +106,12 @@ pid_t spawn_subprocess(const Subprocess& request, int out, int err, bool own_ses
 SubprocessResult run_subprocess(const Subprocess& request) {
   Pipe out = make_pipe();
   Pipe err = make_pipe();
-  const pid_t pid = spawn_subprocess(request, out.write.get(), err.write.get(), false);
+  const pid_t pid = spawn_subprocess(request, out.write.get(), err.write.get());
   out.write.reset();
   err.write.reset();
   SubprocessResult result;
   const bool within_limits = collect_output(request, out.read.get(), err.read.get(), result);
-  if (!within_limits) ::kill(pid, SIGKILL);
+  if (!within_limits) ::kill(request.own_session ? -pid : pid, SIGKILL);
   int status = 0;
   while (::waitpid(pid, &status, 0) < 0) {
     if (errno != EINTR) throw_errno("helper-failed", "wait for " + request.argv[0]);

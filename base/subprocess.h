@@ -31,6 +31,9 @@ struct Subprocess {
   std::string cwd = "/";
   std::chrono::seconds timeout{60};
   std::size_t output_limit = std::size_t{1} << 20;
+  int input = -1;            // its standard input, if it has one
+  int lifeline = -1;         // run_subprocess gives up once this socket is hung up
+  bool own_session = false;  // it then has no terminal to ask on
 };
 
 struct SubprocessResult {
@@ -39,10 +42,10 @@ struct SubprocessResult {
   std::string err;
 };
 
-// Starts a helper with no input and default signals, for the caller to wait for. Throws if it cannot start.
-pid_t spawn_subprocess(const Subprocess& request, int out, int err, bool own_session);
+// Starts a helper with default signals, for the caller to wait for. Throws if it cannot start.
+pid_t spawn_subprocess(const Subprocess& request, int out, int err);
 
-// Runs a helper with no input. Throws if it cannot start, or passes its time or output limit.
+// Throws if it cannot start, or passes its time or output limit.
 SubprocessResult run_subprocess(const Subprocess& request);
 
 // A null-terminated array for exec. It points into `strings`.

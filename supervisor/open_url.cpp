@@ -47,7 +47,8 @@ Strings browser_argv(const HostEnv& host, const Writable& writable, const std::s
 pid_t spawn_shell(Strings argv, const Environment& environment, int report) {
   argv.insert(argv.begin(), {"/bin/sh", "-c", R"(("$@" >/dev/null; echo $?) &)", "sh"});
   try {
-    return spawn_subprocess({std::move(argv), environment}, report, open_path("/dev/null", O_WRONLY).get(), true);
+    return spawn_subprocess({.argv = std::move(argv), .environment = environment, .own_session = true}, report,
+                            open_path("/dev/null", O_WRONLY).get());
   } catch (const Error&) {
     return -1;
   }

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/random.h"
+#include "policy/rules/git_environment.h"
 
 namespace cordon {
 namespace {
@@ -23,14 +24,10 @@ Error unavailable(const std::string& cause, const std::string& remedy) {
 }
 
 Environment git_environment(const HostEnv& host, const Writable& writable) {
-  Environment environment{{"HOME", host.home},
-                          {"XDG_CONFIG_HOME", host.xdg("XDG_CONFIG_HOME")},
-                          {"PATH", trusted_search_path(host.get("PATH"), writable)},
-                          {"GIT_ALLOW_PROTOCOL", "none"},  // a partial clone would fetch, by a configured command
-                          {"GIT_TERMINAL_PROMPT", "0"}};
-  if (const std::string chosen = host.get("GIT_CONFIG_GLOBAL"); !chosen.empty()) {
-    environment["GIT_CONFIG_GLOBAL"] = chosen;
-  }
+  Environment environment = git_config_variables(host);
+  environment["PATH"] = trusted_search_path(host.get("PATH"), writable);
+  environment["GIT_ALLOW_PROTOCOL"] = "none";  // a partial clone would fetch, by a configured command
+  environment["GIT_TERMINAL_PROMPT"] = "0";
   return environment;
 }
 

@@ -10,6 +10,7 @@
 #include "base/subprocess.h"
 #include "cli/commands/rollback.h"
 #include "cli/output/output.h"
+#include "policy/rules/git_environment.h"
 #include "rollback/saved_runs.h"
 
 namespace cordon {
@@ -28,11 +29,9 @@ std::string ask_git(const RollbackSubject& subject, const std::string& directory
   if (!git) return "";
   Subprocess request{.argv = {*git, "-C", directory, "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null", "-c",
                               "core.quotePath=false"},
-                     .environment = {{"HOME", subject.host.home},
-                                     {"XDG_CONFIG_HOME", subject.host.xdg("XDG_CONFIG_HOME")},
-                                     {"GIT_ALLOW_PROTOCOL", "none"},
-                                     {"GIT_OPTIONAL_LOCKS", "0"}},
+                     .environment = git_config_variables(subject.host),
                      .timeout = std::chrono::seconds(10)};
+  request.environment.insert({{"GIT_ALLOW_PROTOCOL", "none"}, {"GIT_OPTIONAL_LOCKS", "0"}});
   request.argv.insert(request.argv.end(), arguments.begin(), arguments.end());
   try {
     return run_subprocess(request).out;
@@ -45,13 +44,15 @@ Directories ignored_directories(const RollbackSubject& subject, const Overview& 
   const std::string& workspace = subject.record->info().workspace;
   std::set<std::pair<std::ptrdiff_t, std::string_view>> by_depth;
   for (const Overview::Item& item : overview.items) {
-    std::string_view up = item.folded > 0 || S_ISDIR(item.mode_before | item.mode_now) ? std::string_view(item.path) : parent_path(item.path);
+    std::string_view up = item.folded > 0 || S_ISDIR(item.mode_before | item.mode_now) ? std::string_view(item.path)
+                                                                                       : parent_path(item.path);
     while (up != workspace && is_within(up, workspace) && by_depth.emplace(std::ranges::count(up, '/'), up).second)
       up = parent_path(up);
   }
   Strings arguments{"check-ignore", "--no-index", "--"};
   for (const auto& [depth, directory] : by_depth) {
-    const bool is_plain = directory.size() < 500 && canonical_path(directory) == directory && !directory.ends_with("/.git");
+    const bool is_plain =
+        directory.size() < 500 && canonical_path(directory) == directory && !directory.ends_with("/.git");
     if (is_plain) arguments.push_back("." + std::string(directory.substr(workspace.size())) + "/");
     if (arguments.size() == kMostAskedIfIgnored) break;
   }
@@ -89,7 +90,9 @@ std::string move_text(const RollbackSubject& subject, const std::string& git_dir
   if (from.empty()) return name + (undoes ? " comes back at " : " was made at ") + short_ref(to);
   const bool are_commits = is_object_id(from) && is_object_id(to);
   const std::string counts =
-      are_commits ? ask_git(subject, "/", {"--git-dir=" + git_dir, "rev-list", "--left-right", "--count", from + "..." + to}) : "";
+      are_commits
+          ? ask_git(subject, "/", {"--git-dir=" + git_dir, "rev-list", "--left-right", "--count", from + "..." + to})
+          : "";
   const Strings sides = split(trim(counts), '\t');
   const auto commits = [&](std::size_t side) { return counted(parse_unsigned(sides[side]).value_or(0), "commit"); };
   if (sides.size() != 2) return goes + "from " + short_ref(from) + " to " + short_ref(to);
@@ -99,7 +102,8 @@ std::string move_text(const RollbackSubject& subject, const std::string& git_dir
 
 Strings repository_lines(const RollbackSubject& subject, const Overview::Repository& repository, Telling telling) {
   Strings lines;
-  for (const Overview::RefMove& ref : repository.refs) lines.push_back(move_text(subject, repository.git_dir, ref, telling));
+  for (const Overview::RefMove& ref : repository.refs)
+    lines.push_back(move_text(subject, repository.git_dir, ref, telling));
   if (repository.staged_differs && lines.empty())
     lines.emplace_back(telling == Telling::to_undo ? "what is staged goes back" : "what is staged changed");
   if (lines.empty()) lines.emplace_back("only its own files: no branch, tag or staged file");

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/wildcard.h"
 #include "policy/rules/git_config.h"
+#include "policy/rules/git_environment.h"
 
 namespace cordon {
 namespace {
@@ -173,7 +174,11 @@ GitTrustedPaths git_trusted_paths(const GitLayout& layout, const HostEnv& host) 
 }
 
 GitUserFiles git_user_files(const HostEnv& host) {
-  Strings roots{host.home + "/.gitconfig", host.xdg("XDG_CONFIG_HOME") + "/git/config", "/etc/gitconfig"};
+  Strings roots{host.home + "/.gitconfig", host.xdg("XDG_CONFIG_HOME") + "/git/config"};
+  if (!is_git_true(host.get("GIT_CONFIG_NOSYSTEM"))) {
+    const std::string system = host.get("GIT_CONFIG_SYSTEM");
+    if (system != "/dev/null") roots.push_back(system.starts_with('/') ? system : "/etc/gitconfig");
+  }
   if (const std::string chosen = host.get("GIT_CONFIG_GLOBAL"); chosen.starts_with('/') && chosen != "/dev/null") {
     roots.push_back(chosen);
   }

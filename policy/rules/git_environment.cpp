@@ -14,4 +14,18 @@ void add_git_config(Environment& environment, std::string_view name, std::string
   list += '\'';
 }
 
+Environment git_config_variables(const HostEnv& host) {
+  Environment variables{{"HOME", host.home}};
+  for (const char* name :
+       {"XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_ATTR_NOSYSTEM"}) {
+    if (const std::string value = host.get(name); !value.empty()) variables[name] = value;
+  }
+  return variables;
+}
+
+bool is_git_true(std::string_view value) {
+  const std::string word = to_lower(value);
+  return word == "true" || word == "yes" || word == "on" || parse_unsigned(word).value_or(0) != 0;
+}
+
 }  // namespace cordon

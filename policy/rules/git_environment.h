@@ -10,4 +10,10 @@ namespace cordon {
 // the command's own -c. GIT_CONFIG_KEY_n would not do, since agents drop variables with KEY in their names.
 void add_git_config(Environment& environment, std::string_view name, std::string_view value);
 
+// The variables that tell git on the host where the system's and the user's config are, and no others.
+Environment git_config_variables(const HostEnv& host);
+
+// As git reads a boolean.
+bool is_git_true(std::string_view value);
+
 }  // namespace cordon

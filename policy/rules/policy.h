@@ -38,6 +38,7 @@ struct OpenUrlRules {
   bool allow_localhost = false;
 };
 
+struct GitAccess;
 struct GitRules;
 struct Ceiling;
 struct RunRights;
@@ -65,8 +66,9 @@ struct Policy {
 
   std::string workspace;
   std::optional<GitLayout> repository;
-  std::shared_ptr<const GitRules> git;  // set with `repository`
-  std::vector<Sourced> git_push;        // globs of the branches that may be pushed
+  std::shared_ptr<const GitRules> git;          // set with `repository`
+  std::shared_ptr<const GitAccess> git_access;  // null unless the supervisor signs or reaches remotes for git
+  std::vector<Sourced> git_push;                // globs of the branches that may be pushed
   // These three are named here and made when the run starts. The first two may be empty.
   std::string tmpdir;
   std::string cache_dir;

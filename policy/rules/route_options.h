@@ -75,10 +75,11 @@ struct RouteOptions {
   std::optional<RateLimit> rate_limit;
   std::string tls_client_cert;
   std::string tls_client_key;
-  std::string other_key;       // tried if `key` cannot be loaded
-  std::string implied_prefix;  // some clients take the base URL to include it
-  Strings login_files;         // the agent's stores, for `own_account_only`
-  Environment variables;       // set beside the phantom
+  std::string other_key;         // tried if `key` cannot be loaded
+  std::string implied_prefix;    // some clients take the base URL to include it
+  Strings login_files;           // the agent's stores, for `own_account_only`
+  bool replaces_logins = false;  // the key takes the place of any login, and a request with none gets none
+  Environment variables;         // set beside the phantom
 };
 
 const RouteOptions& options_of(const CredentialRoute& route);

@@ -41,7 +41,8 @@ bool names_a_coding(const Field& field) {
 }
 
 void check_shape(const Head& request, const Url& url, const RequestVerdict& decided) {
-  const bool by_rules = decided.by_rules || (decided.route != nullptr && restricts(decided.route->keyed_requests));
+  const bool by_rules = decided.by_rules ||
+                        (decided.route != nullptr && (decided.route->vet || restricts(decided.route->keyed_requests)));
   if (by_rules && (std::ranges::any_of(request.fields, is_override) || overrides_method_in_query(url))) {
     throw Refusal(kForbidden, Rule::method_override,
                   "a request under endpoint rules may not override its method or path");
@@ -320,8 +321,9 @@ Task<> reconsider(Outgoing& request, RequestVerdict& decided) {
 
 Task<> vet(Outgoing& request) {
   co_await request.read_body_up_to(kVettedBytes);
-  const bool whole = request.reader.done() && request.body.size() <= kVettedBytes;
-  const std::string_view start = std::string_view(request.body).substr(0, kVettedBytes);
+  const bool coded = std::ranges::any_of(request.head.fields, names_a_coding);  // the server reads other bytes
+  const bool whole = !coded && request.reader.done() && request.body.size() <= kVettedBytes;
+  const std::string_view start = std::string_view(request.body).substr(0, coded ? 0 : kVettedBytes);
   if (const auto refusal = request.route->vet(request.head.method, request.url.target, start, whole))
     throw Refusal(*refusal);
 }

@@ -157,7 +157,8 @@ Task<> Outgoing::authorize() {
   const bool shows_no_login = id.empty() && ids.empty() && logins_in(head, *route).empty();
   if (!gets_key(*route, head.method, url)) {
     if (!id.empty()) remove_phantom(head, id);
-  } else if (!id.empty() || (shows_no_login && !route->needs_phantom)) {
+  } else if (!id.empty() ||
+             (options_of(*route).replaces_logins ? !shows_no_login : shows_no_login && !route->needs_phantom)) {
     co_await put_in(*route, id);
   }
   // A client that was given two keys may send both, as it does outside.

@@ -56,9 +56,7 @@ void prepare_stage() {
   if (root.empty()) root = ::geteuid() == 0 ? "/var/lib/cordon-tests" : variable("HOME") + "/.cache/cordon-tests";
   stage = canonical_path(root) + "/" + random_hex(4);
   fs::create_directories(stage + "/bin");
-#ifdef CORDON_UNIT_TESTS
-  stage_tree(CORDON_SOURCE_DIR "/tests/support/git", tool_path("git"));
-#else
+#ifndef CORDON_UNIT_TESTS
   stage_tree(CORDON_BUILD_DIR "/cordon", cordon_path());
 #endif
   stage_tree(CORDON_BUILD_DIR "/tests/tools", stage + "/bin");
