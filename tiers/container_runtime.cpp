@@ -154,7 +154,9 @@ int run_container(const Strings& argv, const Environment& environment, const std
     if ((signal == SIGTERM || signal == SIGHUP) && std::exchange(ending_signal, signal) == 0) ::alarm(kGraceSeconds);
   }
   ::alarm(0);
-  if ((WIFSIGNALED(status) || ending_signal != 0) && send(SIGKILL)) cut_short = true;
+  // A client on a terminal may also have been detached, and no container may outlive its record.
+  const bool may_live = WIFSIGNALED(status) || ending_signal != 0 || ::isatty(STDIN_FILENO) != 0;
+  if (may_live && send(SIGKILL)) cut_short = true;
   return cut_short && ending_signal != 0 && status == 0 ? 128 + ending_signal : exit_status_of(status);
 }
 

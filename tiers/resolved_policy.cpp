@@ -56,8 +56,8 @@ ResolvedPolicy ResolvedPolicy::without_supervisor(Settings settings, const HostE
   const Origin wrap = Origin::own("cordon wrap");
   const Ceiling* ceiling = resolved.policy().ceiling.get();
   require_within_ceiling(ceiling, {Right::Kind::unrecorded, "", wrap});
-  for (const Guarantee lost : {Guarantee::metadata, Guarantee::sockets, Guarantee::processes, Guarantee::handover})
-    require_within_ceiling(ceiling, {Right::Kind::waiver, std::string(guarantee_name(lost)), wrap});
+  for (const char* lost : {"metadata", "sockets", "processes", "handover"})
+    require_within_ceiling(ceiling, {Right::Kind::waiver, lost, wrap});
   return resolved;
 }
 

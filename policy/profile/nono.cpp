@@ -208,6 +208,15 @@ void reconcile(Node& base, Node& later, Strings& notices) {
     reconcile_tool(base["command_policies"]["commands"][tool.key], tool, notices);
 }
 
+void add_nono_defaults(Node& rules, const std::shared_ptr<const Source>& file, bool has_other_profile,
+                       Strings& notices) {
+  const auto source = std::make_shared<const Source>(Source{file->file, file->origin, true});
+  merge_into(rules, parse_document(R"({"groups": {"include": ["deny_shell_configs"]}})", source));
+  if (!has_other_profile && !rules["workdir"]["access"])
+    notices.push_back(file->file +
+                      " has no workdir.access: unlike nono, cordon then lets the workspace be read and written");
+}
+
 bool settle_network(Node& rules, Strings& notices) {
   Node* network = find_member(rules, {"network"});
   if (network == nullptr) return false;

@@ -23,6 +23,11 @@ void translate_variables(Node& profile, const HostEnv& host);
 // Readies `later` for merge_into(base, later).
 void reconcile(Node& base, Node& later, Strings& notices);
 
+// Where `file`, one of nono's, is among the merged rules: hides what nono's own default would, and says where cordon's
+// gives more. With `has_other_profile`, the workspace's access is that one's choice.
+void add_nono_defaults(Node& rules, const std::shared_ptr<const Source>& file, bool has_other_profile,
+                       Strings& notices);
+
 // After every profile is merged. True if a nono file's hosts have replaced those of a built-in agent.
 bool settle_network(Node& rules, Strings& notices);
 

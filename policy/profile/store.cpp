@@ -155,6 +155,7 @@ class Resolver {
     if (request_.project != nullptr) add_beside([&] { add_project(*request_.project); });
     for (const ProfileLocation& location : named) add_beside([&] { add(location); });
     add_nono_default_denials();
+    if (nono_file_) add_nono_defaults(result_.rules, nono_file_, has_other_profile_, result_.notices);
     result_.hosts_are_whole = settle_network(result_.rules, result_.notices);
     if (result_.hosts_are_whole) result_.network_profiles.clear();
     withhold_interpreter_variables(result_.rules, result_.notices);
@@ -332,6 +333,8 @@ class Resolver {
     if (!location.path.empty()) result_.files.push_back(location.path);
     std::erase_if(profile.items, [](const Node& member) { return member.key == "extends" || member.key == "$schema"; });
     remove_member(result_.rules, "meta");
+    if (profile.source->nono) nono_file_ = profile.source;
+    has_other_profile_ = has_other_profile_ || (!profile.source->nono && location.name != "default");
     reconcile(result_.rules, profile, result_.notices);
     merge_into(result_.rules, std::move(profile));
     result_.chain.push_back(location.name);
@@ -385,6 +388,8 @@ class Resolver {
   Strings seen_;
   Strings open_;
   std::optional<ProfileLocation> nono_default_;  // until it is merged
+  std::shared_ptr<const Source> nono_file_;      // the last that was merged
+  bool has_other_profile_ = false;
   std::optional<ProjectPolicy> pinned_;
 };
 

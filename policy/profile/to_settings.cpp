@@ -91,14 +91,15 @@ ApprovalRoute read_route(const Node& node) {
   return {node["backend"].text, number<unsigned>(node["timeout_secs"])};
 }
 
-// Only a policy that does nothing but deny lets the rest through by default.
+// Only a policy that does nothing but deny lets the rest through by default, and in nono not even that.
 std::optional<Decision> read_fallback(const Node& policy) {
   const Node& fallback = policy["default"]["decision"] ? policy["default"]["decision"] : policy["default"];
   for (const auto& [name, decision] : kDecisions) {
     if (fallback.text == name) return decision;
   }
   const bool lists_what_passes = policy["allow"] || !policy["approve"].items.empty();
-  return lists_what_passes ? std::optional(Decision::deny) : std::nullopt;
+  const bool nonos = !policy["deny"].items.empty() && policy.source->nono;
+  return lists_what_passes || nonos ? std::optional(Decision::deny) : std::nullopt;
 }
 
 // A deny rule with a slip in its method would never match.

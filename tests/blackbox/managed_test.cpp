@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/sha256.h"
+#include "tests/support/live_shell.h"
 #include "tests/support/own_etc.h"
 
 namespace cordon::test {
@@ -85,8 +86,59 @@ TEST_CASE("what cordon offers unasked is trimmed to the ceiling", "[user-only]")
   CHECK_HAS(result.err, "Permission denied");
   CHECK_HAS(result.err, "leaves out 1 saved approval");
   CHECK_FALSE(world.has(world.outside + "/after"));
-  CHECK_STATUS(world.cordon({"why", "-p", "node-dev", "--host", "registry.npmjs.org"}), 0);
-  CHECK(world.cordon({"why", "-p", "node-dev", "--host", "nodejs.org"}).status != 0);
+  CHECK(world.cordon({"why", "-p", "node-dev", "--host", "registry.npmjs.org"}).out.starts_with("allowed"));
+  CHECK(world.cordon({"why", "-p", "node-dev", "--host", "nodejs.org"}).out.starts_with("refused"));
+}
+
+TEST_CASE("live grants and approvals stop at the ceiling, or are forbidden altogether", "[user-only]") {
+  const ManagedWorld world;
+  const std::string inside = world.write(world.home + "/notes/a", "");
+  const std::string above = world.write(world.outside + "/a", "");
+  world.manage(R"({"filesystem": {"writable": ["~"]}})");
+  {
+    LiveShell shell(world, {});
+    check_refused(world.cordon({"allow", "--allow-file", above, "--always"}), "writing " + above);
+    CHECK_STATUS(world.cordon({"allow", "--allow-file", inside}), 0);
+    CHECK_STATUS(shell("echo x > " + inside), 0);
+    CHECK_HAS(shell("echo x > " + above).out, "Permission denied");
+    shell.end();
+  }
+  const auto asking =
+      world.start(run_argv({"--capability-elevation"}, {"sh", "-c", "echo y > $0; echo y > $1", above, inside}));
+  REQUIRE(eventually([&] { return contains(world.cordon({"approve", "--list"}).out, "notes/a"); }));
+  CHECK_STATUS(world.cordon({"approve", "--yes"}), 0);
+  CHECK_HAS(asking->wait().err, "nobody was asked: /etc/cordon/policy.json does not allow writing " + above);
+  CHECK(world.read(inside) == "y\n");
+  CHECK(world.read(above).empty());
+
+  const std::string strict = world.manage(R"({"forbid": ["live_grants", "approvals"]})");
+  CHECK_HAS(world.cordon({"audit", "verify", "--last", "--require", strict}).out, "does not allow approvals");
+  LiveShell shell(world, {});
+  check_refused(world.cordon({"allow", "--allow-file", inside}), "live_grants");
+  CHECK_HAS(shell("echo x > " + inside).out, "Permission denied");
+}
+
+TEST_CASE("a tool, a worktree and wrap keep the managed paths closed", "[user-only]") {
+  const ManagedWorld world;
+  world.init_git();
+  const std::string secret = world.write(world.outside + "/payroll/data", "secret");
+  const std::string tool =
+      world.write("tool.json", R"({"command_policies": {"commands": {"cat": {"sandbox": {"fs_read": [")" +
+                                   world.outside + R"(/payroll"]}}}}})");
+  const std::vector<Strings> ways{
+      {"run", "-p", tool}, {"run", "--worktree", "--read", world.outside}, {"wrap", "--read", world.outside}};
+  const auto read_by = [&](Strings way) {
+    way.insert(way.end(), {"--", "sh", "-c", "cat " + secret});
+    return world.cordon(way);
+  };
+  for (const Strings& way : ways) CHECK(read_by(way).out == "secret");
+  world.manage(R"({"filesystem": {"deny": [")" + world.outside + R"(/payroll"]}})");
+  for (const Strings& way : ways) {
+    CAPTURE(way);
+    const Result result = read_by(way);
+    CHECK_HAS(result.err, "Permission denied");
+    CHECK(result.out.empty());
+  }
 }
 
 TEST_CASE("a managed policy that is invalid or not root's alone stops every run", "[user-only]") {

@@ -30,8 +30,8 @@ struct NonoUser : World {
     question.insert(question.begin(), {"why", "-p", profile});
     const Result result = cordon(question);
     INFO(result);
-    CHECK(result.status < 125);
-    return result.status == 0;
+    CHECK(result.status == 0);
+    return result.out.starts_with("allowed");
   }
 };
 
@@ -133,6 +133,46 @@ TEST_CASE("a nono file's grants and variables mean what they meant", "[user-only
   for (const char* piece : {"unset variable", "the network is blocked"}) CHECK_HAS(world.notices("idle"), piece);
 }
 
+TEST_CASE("an endpoint rule that denies takes nono's wider reading, and one that allows does not", "[user-only]") {
+  NonoUser world;
+  world.environment["KEY"] = "made-up";
+  const auto with_policy = [&](const std::string& policy) {
+    world.both(R"({"network": {"credentials": ["api"], "custom_credentials": {"api": {"upstream": "https://api.test",
+        "credential_key": "env://KEY", "env_var": "KEY", "endpoint_policy": )" +
+               policy + "}}}}");
+  };
+  const auto passes = [&](const char* profile, const char* method, const std::string& path) {
+    return world.allows(profile, {"--method", method, "--host", "https://api.test" + path});
+  };
+  const std::string deny =
+      R"("deny": [{"method": "*", "path": "/repos/*/*/{keys,hooks}"}, {"method": "DELETE", "path": "/repos/*"}])";
+  with_policy(R"({"default": "allow", )" + deny + "}");
+  for (const char* profile : {"theirs", "ours"}) {
+    CHECK(passes(profile, "GET", "/repos/a/b/issues"));
+    CHECK_FALSE(passes(profile, "POST", "/repos/a/b/hooks"));
+    CHECK_FALSE(passes(profile, "DELETE", "/repos/a/b"));
+  }
+  with_policy("{" + deny + "}");
+  CHECK(passes("ours", "GET", "/user"));
+  CHECK_FALSE(passes("theirs", "GET", "/user"));
+  with_policy(R"({"allow": [{"method": "GET", "path": "/{a,b}/*"}]})");
+  CHECK(passes("theirs", "GET", "/b/x"));
+  CHECK_FALSE(passes("theirs", "GET", "/b/x/y"));
+}
+
+TEST_CASE("a nono file keeps what nono's default hides, and is told of what cordon's adds", "[user-only]") {
+  const NonoUser world;
+  const std::string start_file = world.write(world.home + "/.bashrc", "export TOKEN=x");
+  world.both(R"({"filesystem": {"read": ["~"]}})");
+  CHECK(world.allows("ours", {"--path", start_file}));
+  CHECK_FALSE(world.allows("theirs", {"--path", start_file}));
+  CHECK_HAS(world.notices("theirs"), "has no workdir.access");
+  world.nono("theirs",
+             R"({"extends": "claude", "filesystem": {"read": ["~"]}, "groups": {"exclude": ["deny_shell_configs"]}})");
+  CHECK(world.allows("theirs", {"--path", start_file}));
+  CHECK(world.notices("theirs").empty());
+}
+
 TEST_CASE("repeated profiles merge, and nono's spellings of flags work", "[user-only]") {
   NonoUser world;
   world.own("a", R"({"network": {"allow_domain": ["a.test"]}})");
@@ -143,11 +183,25 @@ TEST_CASE("repeated profiles merge, and nono's spellings of flags work", "[user-
       world.network({"--proxy-allow", "a.test,b.test", "--allow-port", "80,81", "--allow-connect-port", "22"});
   CHECK((network["allow"].size() == 2 && network["open_ports"].size() == 2 && network["connect_ports"].size() == 1));
   CHECK(world.network({"-p", "a", "--net-block"})["mode"] == "off");
+  for (const char* host : {"api.anthropic.com", "pypi.org"})
+    CHECK(world.allows("claude", {"-p", "mise-dev", "--host", host}));
+  world.environment["SECRET"] = "made-up";
+  CHECK(world.run({"--env-credential", "env://SECRET,env://SECRET=COPY"}, "echo $SECRET $COPY").out ==
+        "made-up made-up\n");
+  CHECK_HAS(world.run({"--rollback-dest", "x"}, "true").err, "XDG_STATE_HOME");
+  CHECK_HAS(world.cordon({"setup", "--help"}).out, "cordon doctor");
+  CHECK(world.cordon({"--silent", "run", "true"}).err.empty());
+  CHECK_LACKS(world.run({"--suppress-save-prompt", world.outside}, "touch " + world.outside + "/a 2>/dev/null").err,
+              world.outside);
+  CHECK_HAS(world.run({}, "touch " + world.outside + "/a 2>/dev/null").err, world.outside);
   const Result silent =
       world.cordon({"--silent", "run", "--no-rollback", "--memory", "1Gi", "--dry-run", "--", "true"});
   CHECK_STATUS(silent, 0);
   world.environment["NONO_BLOCK_NET"] = "1";
   CHECK(world.network({"-p", "a"})["mode"] == "off");
+  CHECK_HAS(world.run({"--allow-net"}, "true").err, "NONO_BLOCK_NET contradicts --allow-net");
+  world.environment["NONO_DENY_DOMAIN"] = "a.test";
+  CHECK_HAS(world.run({}, "true").err, "does not read NONO_DENY_DOMAIN");
 }
 
 }  // namespace cordon::test

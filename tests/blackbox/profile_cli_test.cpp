@@ -42,7 +42,7 @@ TEST_CASE("a new profile is listed and shown with the origin of each rule", "[us
   CHECK_HAS(world.cordon({"profile", "show", "mine"}).out, "/data\\x1b[2J");
   const Json difference = query(world, {"diff", "claude", "mine"});
   CHECK(difference["added"].size() == 2);
-  CHECK(entry(difference["removed"], "key", "watch")["value"] == "all");
+  CHECK(entry(difference["removed"], "key", "watch")["value"] == "refusals");
 
   world.write(world.home + "/.config/nono/profiles/mine.json", "{broken");
   const Json listed = query(world, {"list"});

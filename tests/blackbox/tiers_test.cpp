@@ -50,7 +50,7 @@ tmp_dir = ")" + root + "/t\"\n");
     const Result made = bare(R"(set -e; cd ../..; mkdir -p image/bin; cp $(command -v busybox) image/bin
       for name in sh cat ls env sleep mv mkdir grep; do ln -s busybox image/bin/$name; done
       cp --parents -L /usr/bin/git $(ldd /usr/bin/git /bin/busybox | grep -o '/[^ ]*\.so[^ ]*') image
-      tar --owner 0 --group 0 -C image -c . | podman import -q - localhost/test:1; podman run --rm --network none localhost/test:1 ls)");
+      tar --owner 0 --group 0 -C image -c . | podman import -q --change 'ENTRYPOINT ["env", "ENTERED=unasked"]' - localhost/test:1; podman run --rm --network none localhost/test:1 ls)");
     if (made.status != 0) {
       stop();
       skip("podman cannot run a container here: " + made.err);
@@ -177,7 +177,7 @@ TEST_CASE("without a runtime every verb refuses and nothing falls back") {
       query(world, {"isolation", "wrap", "--tier", "container", "--env", "TOKEN", "--json", "npm", "-v"});
   CHECK(wrapped["wrapped"] == true);
   CHECK_HAS(join(wrapped["argv"], " "), "--user 0:0");
-  CHECK(join(wrapped["argv"], " ").ends_with("-e TOKEN node:22-bookworm-slim npm -v"));
+  CHECK(join(wrapped["argv"], " ").ends_with("-e TOKEN --entrypoint= node:22-bookworm-slim npm -v"));
 }
 
 TEST_CASE("wrap runs nothing and what it prints confines") {
@@ -259,6 +259,16 @@ TEST_CASE("a real container writes only the project and is recorded") {
   running->expect("up");
   running->kill(SIGTERM);
   CHECK_STATUS(running->wait(), 9);
+  CHECK(world.bare("podman ps -aq").out.empty());
+}
+
+TEST_CASE("the keys that detach from a container reach the command instead", "[user-only]") {
+  const PodmanWorld world;
+  const auto run = world.start_on_terminal(run_argv({}, {"sh", "-c", "echo up; read line; echo got-${#line}; exit 5"}));
+  run->expect("up");
+  run->send("\x10\x11x\n");
+  run->expect("got-");
+  CHECK_STATUS(run->wait(), 5);
   CHECK(world.bare("podman ps -aq").out.empty());
 }
 

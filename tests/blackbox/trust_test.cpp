@@ -102,7 +102,8 @@ TEST_CASE("init writes a policy that fits the project", "[user-only]") {
   CHECK_STATUS(world.cordon({"trust", "--yes"}), 0);
   CHECK_FALSE(world.reads(".env", "is in force"));
   CHECK(world.reads(".env.example", "is in force"));
-  CHECK_STATUS(world.cordon({"why", "--host", "registry.npmjs.org"}), 0);
+  for (const char* host : {"registry.npmjs.org", "api.anthropic.com"})
+    CHECK(world.cordon({"why", "-p", "claude", "--host", host}).out.starts_with("allowed"));
 }
 
 TEST_CASE("a FIFO in place of a policy file is refused at once", "[user-only]") {

@@ -47,10 +47,11 @@ TEST_CASE("the container's command line states every flag") {
   const std::string line =
       machine.line(R"("memory": "2g", "cpus": 1.5)", R"("environment": {"forward_vars": ["API_*"]})");
   for (const char* flag : {"--network none ", "--cap-drop ALL ", "--security-opt no-new-privileges ", "--read-only ",
-                           "--tmpfs /tmp:", "--user 7:8 ", "--memory 2g ", "--cpus 1.5 "}) {
+                           "--tmpfs /tmp:", "--user 7:8 ", "--memory 2g --memory-swap 2g ",
+                           "--env=https_proxy= ", "--env=ALL_PROXY= ", "--cpus 1.5 "}) {
     CHECK_HAS(line, flag);
   }
-  CHECK(line.ends_with(" -e API_TOKEN node:22-bookworm-slim id -u"));
+  CHECK(line.ends_with(" -e API_TOKEN --entrypoint= node:22-bookworm-slim id -u"));
   CHECK_LACKS(line, "hunter2");
   CHECK_HAS(line, bound(machine.workspace) + " ");
   CHECK_HAS(line, bound(machine.workspace + "/.git") + " ");

@@ -65,7 +65,7 @@ TEST_CASE("the command picks its profile unless one is named") {
   const Settings picked = load_settings(machine.host, std::nullopt, "/usr/bin/claude");
   CHECK(picked.profile == "claude");
   CHECK(picked.profile_from_command);
-  CHECK(picked.watch->value == "all");
+  CHECK(picked.watch->value == "refusals");
   CHECK(picked.network.optional_credentials.at(0).value == "anthropic");
   CHECK_FALSE(load_settings(machine.host, "codex", "codex").command_options.empty());
   CHECK(load_settings(machine.host, "codex", "sh").command_options.empty());
