@@ -58,8 +58,8 @@ class Learner {
         if (!route.own_account_only || route.phantom_variables.empty()) continue;
         const std::string& variable = route.phantom_variables[0];
         const bool asked = proposal_.hosts.contains(route.upstream.server.host.name);
-        if (std::ranges::count(policy_.withheld_variables, variable) == 0 || std::ranges::count(offered, variable) > 0 ||
-            !(command_failed || asked)) {
+        if (std::ranges::count(policy_.withheld_variables, variable) == 0 ||
+            std::ranges::count(offered, variable) > 0 || !(command_failed || asked)) {
           continue;
         }
         offered.push_back(variable);
@@ -98,11 +98,28 @@ class Learner {
     }
   }
 
+  // The command's name and, for a write, the first word of that and of its npm package's: NAME-cli keeps ~/.NAME.
+  Strings own_names(bool writes) const {
+    Strings names{command()};
+    if (!writes) return names;
+    const Strings parts = split(canonical_path(policy_.executable), '/');
+    Strings titles = names;
+    for (std::size_t i = 0; i + 2 < parts.size(); ++i) {
+      if (parts[i] == "node_modules") titles.push_back(parts[i + (parts[i + 1].starts_with('@') ? 2 : 1)]);
+    }
+    for (const std::string& title : titles) names.push_back(title.substr(0, title.find('-')));
+    std::erase(names, "");
+    return names;
+  }
+
   // ~/.NAME or the like. A program stops at the first file there that it cannot have, so it gets them all at once.
-  std::optional<std::string> own_directory_of(const std::string& path) const {
-    Strings places{host_.home + "/." + command()};
-    for (const char* name : {"XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"})
-      places.push_back(join_path(host_.xdg(name), command()));
+  std::optional<std::string> own_directory_of(const std::string& path, bool writes) const {
+    Strings places;
+    for (const std::string& name : own_names(writes)) {
+      places.push_back(host_.home + "/." + name);
+      for (const char* base : {"XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"})
+        places.push_back(join_path(host_.xdg(base), name));
+    }
     for (const std::string& place : places) {
       if (is_within(path, place) && (is_directory(place) || !exists(place)) && !is_within(policy_.workspace, place) &&
           !reaches_rule(place, Reach::ancestor, false) && !reaches_rule(place, Reach::covered, true)) {
@@ -149,7 +166,7 @@ class Learner {
       return leave_out(denial, "a device, or part of the system");
     }
     const bool passing = is_lock(base_name(path)) || (!status && looks_temporary(base_name(path)));
-    if (const auto own = own_directory_of(path); own && (status || makes_directory || *own != path)) {
+    if (const auto own = own_directory_of(path, writes); own && (status || makes_directory || *own != path)) {
       writes_.insert(*own);
       if (!exists(*own)) new_directories_.insert(*own);
     } else if (passing && writes && !is_broad(parent, true)) {
@@ -209,10 +226,12 @@ class Learner {
 }  // namespace
 
 std::size_t Proposal::size() const {
-  return read.size() + read_file.size() + allow.size() + allow_file.size() + hosts.size() + open_ports.size() + credentials.size() + variables.size();
+  return read.size() + read_file.size() + allow.size() + allow_file.size() + hosts.size() + open_ports.size() +
+         credentials.size() + variables.size();
 }
 
-Proposal propose_rules(const std::vector<Denial>& denials, bool command_failed, const Policy& policy, const HostEnv& host) {
+Proposal propose_rules(const std::vector<Denial>& denials, bool command_failed, const Policy& policy,
+                       const HostEnv& host) {
   Learner learner(policy, host);
   for (const Denial& denial : denials) learner.add(denial);
   learner.add_withheld(command_failed);

@@ -85,6 +85,8 @@ constexpr auto kFurtherUpstreams = std::to_array<FurtherUpstream>({
     {"anthropic", "https://mcp-proxy.anthropic.com", "", "", "CLAUDE_CODE_OAUTH_TOKEN"},
     {"bedrock", "https://bedrock.{region}.amazonaws.com", "", "/inference-profiles/** /foundation-models/**"},
     {"copilot", "https://api.github.com", "", "/user /copilot_internal/** /copilot/**"},
+    {"gemini", "https://aiplatform.googleapis.com/v1/publishers", "", "", "GOOGLE_API_KEY"},
+    {"gemini", "https://aiplatform.googleapis.com/v1beta1/publishers", "", "", "GOOGLE_API_KEY"},
     {"github", "https://github.com", "x-access-token:{}"},
     {"gitlab", "https://gitlab.com", "oauth2:{}"},
     {"openai", "https://chatgpt.com/backend-api/codex/models", "", "", "CODEX_API_KEY"},

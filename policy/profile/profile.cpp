@@ -1,4 +1,5 @@
 #include "policy/profile/profile.h"
+#include "policy/profile/moved_state.h"
 
 #include <algorithm>
 #include <iterator>
@@ -112,6 +113,7 @@ Settings load_settings(const HostEnv& host, const std::optional<std::string>& pr
     settings.command_options.push_back(option.text);
   settings.notices.insert(settings.notices.begin(), resolved.notices.begin(), resolved.notices.end());
   protect_policy_files(resolved.files, settings.filesystem);
+  follow_moved_state(host, settings);
   return settings;
 }
 

@@ -16,6 +16,7 @@ COMMANDS = {
     "qwen": ["qwen", "--yolo", "-p", PROMPT],
 }
 KEY = "genuine-key"
+GITHUB_USER = {"host": "https://github.com", "login": "me"}
 CLAUDE_STORE, CODEX_STORE = ".claude/.credentials.json", ".codex/auth.json"
 
 
@@ -53,11 +54,21 @@ LOGINS = {
     "opencode subscription": ({}, {".local/share/opencode/auth.json": {"openai": oauth_entry(jwt("stored", 86400))}},
                               ["opencode", "run", "-m", "openai/gpt-5.5", PROMPT]),
     "gemini key": ({"GEMINI_API_KEY": KEY}, {}),
+    "gemini vertex": ({"GOOGLE_API_KEY": KEY, "GOOGLE_GENAI_USE_VERTEXAI": "true"}, {}),
+    "gemini subscription": ({}, {".gemini/settings.json": {"security": {"auth": {"selectedType": "oauth-personal"}}},
+                                 ".gemini/oauth_creds.json": {"access_token": "stored", "refresh_token": "stored-refresh",
+                                                              "expiry_date": int(time.time() + 86400) * 1000}}),
+    "copilot stored": ({}, {".copilot/config.json": {"copilotTokens": {"https://github.com:me": "gho_stored"},
+                                                     "lastLoggedInUser": GITHUB_USER, "loggedInUsers": [GITHUB_USER]}}),
     "copilot token": ({"COPILOT_GITHUB_TOKEN": "github_pat_" + KEY}, {}),
     "pi key": ({"ANTHROPIC_API_KEY": KEY}, {}),
     "pi subscription": ({"ANTHROPIC_API_KEY": KEY}, {".pi/agent/auth.json": {"anthropic": oauth_entry("sk-ant-oat01-stored")}}),
     "qwen key": ({"OPENAI_API_KEY": KEY, "OPENAI_MODEL": "qwen3-coder-plus",
                   "OPENAI_BASE_URL": "https://dashscope.aliyuncs.com/compatible-mode/v1"}, {}),
+    "qwen plan": ({"BAILIAN_CODING_PLAN_API_KEY": "sk-sp-" + KEY}, {".qwen/settings.json": {
+        "security": {"auth": {"selectedType": "openai"}}, "model": {"name": "qwen3-coder-plus"},
+        "modelProviders": {"openai": [{"id": "qwen3-coder-plus", "envKey": "BAILIAN_CODING_PLAN_API_KEY",
+                                       "baseUrl": "https://coding.dashscope.aliyuncs.com/v1"}]}}}),
 }
 # These concern one connection or one body. The proxy asks for a reply that it can search for the key.
 UNCOMPARED = {"connection", "content-length", "accept-encoding", "x-claude-code-prev-tool-durations"}

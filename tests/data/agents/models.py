@@ -75,6 +75,9 @@ def chat(request, command):
 
 
 def gemini(request, command):
+    if "request" in request:  # Code Assist, for a Google account
+        results, events = gemini(request["request"], command)
+        return results, [{"response": event} for event in events]
     parts = [part for content in request["contents"] for part in content["parts"]]
     results = [part["functionResponse"] for part in parts if "functionResponse" in part]
     functions = [function for tool in request.get("tools", []) for function in tool.get("functionDeclarations", [])]

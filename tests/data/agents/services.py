@@ -23,7 +23,14 @@ COPILOT_MODEL = {"id": "gpt-5-mini", "name": "GPT-5 mini", "vendor": "OpenAI", "
 PAGES = {"api.github.com/copilot_internal/user": {"login": "me", "chat_enabled": True, "copilot_plan": "individual",
                                                   "endpoints": {"api": "https://api.individual.githubcopilot.com"}},
          "api.github.com/user": {"login": "me", "id": 1},
-         "api.individual.githubcopilot.com/models": {"data": [COPILOT_MODEL]}}
+         "api.individual.githubcopilot.com/models": {"data": [COPILOT_MODEL]},
+         "chatgpt.com/backend-api/wham/accounts/check": {"accounts": [
+             {"id": "account", "workspace_backend_origin": "https://chatgpt.com", "account_routing_override": "NO_CONSTRAINT"}]},
+         "chatgpt.com/backend-api/wham/config/bundle": {},
+         "oauth2.googleapis.com/tokeninfo": {"expires_in": 86400, "scope": "openid"},
+         "www.googleapis.com/oauth2/v2/userinfo": {"email": "me@example.test"},
+         "cloudcode-pa.googleapis.com/v1internal:loadCodeAssist": {"currentTier": {"id": "standard-tier"},
+                                                                   "cloudaicompanionProject": "project"}}
 
 
 def jwt(name, seconds):
