@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "audit/disk.h"
 #include "audit/encoding.h"
 #include "base/error.h"
 
@@ -123,8 +124,9 @@ ChainScan scan_chain(int fd, std::uint64_t offset,
       scan.chain.append(*line);
       visit(scan.chain, *line);
     }
-  } catch (const Error&) {
-    if (!scan.first_break) scan.first_break = {scan.chain.tree.size(), "cannot be read, or is too long"};
+  } catch (const Error& error) {
+    if (is_read_error(error)) throw;
+    if (!scan.first_break) scan.first_break = {scan.chain.tree.size(), "is too long"};
   }
   if (!reader.rest().empty()) scan.torn_sha256 = sha256_hex(reader.rest());
   return scan;

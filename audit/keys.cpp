@@ -9,11 +9,13 @@
 
 #include <algorithm>
 
+#include "audit/disk.h"
 #include "audit/encoding.h"
 #include "audit/merkle.h"
 #include "base/base64.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "base/random.h"
 
 namespace cordon {
@@ -229,6 +231,7 @@ bool create_key_file(const std::string& path, std::string_view pem) {
       write_all(file.get(), pem) && ::fsync(file.get()) == 0 && ::link(temporary.c_str(), path.c_str()) == 0;
   const int error = errno;
   ::unlink(temporary.c_str());
+  if (made) sync_path(contains(path, "/") ? std::string(parent_path(path)) : ".");
   errno = error;
   return made;
 }
@@ -245,7 +248,7 @@ void KeyRing::pin(const PublicKey& key) {
 const PublicKey* KeyRing::find(const std::string& id) const {
   if (const auto found = keys_.find(id); found != keys_.end()) return &found->second;
   if (directory_.empty() || !hash_from(from_hex(id))) return nullptr;
-  const auto pem = try_read_file(directory_ + "/" + id + ".pub", kLargestKeyFile);
+  const auto pem = read_stored(directory_ + "/" + id + ".pub", kLargestKeyFile);
   const auto key = pem ? PublicKey::from_pem(*pem) : std::nullopt;
   if (!key || key->id() != id || key->pem() != *pem) return nullptr;
   return &keys_.emplace(id, *key).first->second;

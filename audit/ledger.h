@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "audit/anchor.h"
 #include "audit/attestation.h"
 #include "audit/ledger_head.h"
 #include "audit/store.h"
@@ -36,11 +37,22 @@ struct LedgerContents {
   bool uncommitted = false;  // a writer died between its entry and the head; the next one drops that entry
   std::map<std::string, LedgerRun> runs;
   std::set<std::string> pruned;
+  std::set<std::string> lost;
+  bool has_gap = false;                         // an earlier power cut took entries whose runs left no trace
   std::set<std::string> signers;                // of every head that this segment has had
   Strings earlier_damage;                       // why each earlier segment was set aside
   std::map<std::string, std::string> evidence;  // the files of those segments, with their digests
 
-  // The caller holds the lock.
+  // Set from a restart until the next writer has looked at what lies beyond it.
+  std::optional<Anchor> restart;
+  // The entries beyond the anchor, or their head, did not reach the disk. `head` is then the anchor's, with no note.
+  bool is_cut = false;
+  std::optional<std::uint64_t> entries_cut;  // known if the head did
+
+  // Whether a power cut may have taken a part of this run.
+  bool may_have_lost(const std::string& id) const;
+
+  // The caller holds the lock. Throws Error if a file cannot be read, which is no damage.
   static LedgerContents read(const AuditStore& store, const KeyRing& keys);
   // Whatever can still be read of a damaged segment. Nothing in it is proven.
   static LedgerContents salvage(const std::string& path);
@@ -67,12 +79,17 @@ class LedgerWriter {
 
   void enter_run(const Attestation& run, std::string_view envelope);
   void enter_pruned(const Strings& ids);
-  void sync() const;
+  void enter_lost(const Strings& ids);
+  // Brings the ledger and its runs to the disk, and moves the anchor. After a restart the anchor stays until the caller
+  // has `entered_losses`.
+  void sync(bool entered_losses = false) const;
   const Strings& warnings() const { return warnings_; }
 
  private:
   void open_files();
-  std::string load_head(bool thorough, std::optional<VerifiedHead> known);
+  LedgerContents load_head(bool thorough, std::optional<VerifiedHead> known);
+  void continue_after_cut(const LedgerContents& contents);
+  void enter_ids(const char* type, const Strings& ids);
   void set_aside();
   void link_to_evidence(const std::string& damage);
   void append(Event entry);

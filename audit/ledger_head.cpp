@@ -71,6 +71,7 @@ LedgerHead LedgerHead::open(std::string_view file, const KeyRing& keys) {
                   .key_id = text_member(json, "keyid"),
                   .bytes = static_cast<std::uint64_t>(number_member(json, "bytes"))};
   const Checkpoint checkpoint = Checkpoint::parse(head.note);
+  head.origin = checkpoint.origin;
   if (!checkpoint.is_signed_by(known_signer(keys, head.key_id))) refuse("has a bad signature");
   std::vector<Hash> peaks;
   for (const std::string& peak : list_member(json, "peaks"))

@@ -28,6 +28,7 @@ struct LedgerHead {
   static constexpr std::size_t kFileSize = 4096;
 
   std::string note;
+  std::string origin;  // the note's
   std::string key_id;
   std::uint64_t bytes = 0;  // the ledger's length
   Chain chain;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "audit/chain.h"
+#include "audit/disk.h"
 #include "base/file.h"
 
 namespace cordon {
@@ -15,14 +16,15 @@ constexpr const char* kOrderFile = "/run-order";
 
 void note_run_started(const std::string& state_dir, const std::string& id) {
   // The first newline ends whatever a power cut has left of the last line.
-  write_all(open_path(state_dir + kOrderFile, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK, 0600).get(), "\n" + id + "\n");
+  write_all(open_path(state_dir + kOrderFile, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK, 0600).get(),
+            "\n" + id + "\n");
 }
 
 Strings in_run_order(const std::string& state_dir, Strings ids) {
   std::ranges::sort(ids);
   std::vector<std::pair<std::size_t, std::string>> placed;
   for (std::string& id : ids) placed.emplace_back(0, std::move(id));
-  const Fd file = open_path(state_dir + kOrderFile, O_RDONLY | O_NONBLOCK);
+  const Fd file = open_stored(state_dir + kOrderFile);
   LineReader reader(file.get());
   std::size_t place = 0;
   while (const auto line = reader.next()) {

@@ -4,9 +4,12 @@
 
 #include <fmt/format.h>
 
+#include "audit/disk.h"
 #include "audit/encoding.h"
+#include "audit/run_order.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "base/random.h"
 
 namespace cordon {
@@ -58,7 +61,7 @@ bool take_run_lock(int fd) {
 }
 
 bool is_run_locked(const std::string& path) {
-  const Fd file = open_path(path, O_RDONLY | O_NONBLOCK);
+  const Fd file = open_stored(path);
   FileLock lock{.l_type = F_RDLCK};
   return file && ::fcntl(file.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
@@ -66,8 +69,11 @@ bool is_run_locked(const std::string& path) {
 Strings AuditStore::run_ids() const {
   Strings ids = list_directory(directory());
   std::erase_if(ids, [](const std::string& name) { return !is_run_id(name); });
-  std::ranges::sort(ids);
-  return ids;
+  return in_order(std::move(ids));
+}
+
+Strings AuditStore::in_order(Strings ids) const {
+  return in_run_order(state_, std::move(ids));
 }
 
 bool AuditStore::is_running(const std::string& id) const {
@@ -94,7 +100,8 @@ void AuditStore::remember(const PublicKey& key) const {
   const std::string path = keys() + "/" + key.id() + ".pub";
   if (try_read_file(path, kLargestKey) == key.pem()) return;
   make_directories(keys());
-  replace_file(path, key.pem());
+  replace_file_durably(path, key.pem());
+  for (const std::string& above : {state_, std::string(parent_path(state_))}) sync_path(above);
 }
 
 }  // namespace cordon

@@ -23,14 +23,16 @@ class AuditStore {
   std::string checkpoint(const std::string& id) const { return run(id) + "/checkpoint.json"; }
   std::string ledger() const { return directory() + "/ledger.ndjson"; }
   std::string ledger_head() const { return directory() + "/ledger.head"; }
+  std::string anchor() const { return directory() + "/ledger.synced"; }
   std::string keys() const { return state_ + "/keys"; }
   std::string default_key() const { return keys() + "/default.pem"; }
   // Holds a second name for the log of each run that is not yet in the ledger, so that finding them needs no scan.
   std::string open_runs() const { return state_ + "/audit-open"; }
   std::string open_run(const std::string& id) const { return open_runs() + "/" + id; }
 
-  // Oldest first.
+  // In the order in which they ran.
   Strings run_ids() const;
+  Strings in_order(Strings ids) const;
   bool is_running(const std::string& id) const;
 
   // These throw Error. The default key is made on first use.
@@ -45,7 +47,7 @@ class AuditStore {
 
 // A lock that lasts as long as the open file, and so tells a live run from a killed one.
 bool take_run_lock(int fd);
-bool is_run_locked(const std::string& path);
+bool is_run_locked(const std::string& path);  // throws Error
 
 bool is_run_id(std::string_view text);
 // In the form of format_time(), to the second. Empty if the id holds no time.

@@ -128,7 +128,7 @@ FileState Baseline::before(std::string_view origin) const {
   if (const auto earlier = earlier_.find(origin); earlier != earlier_.end()) {
     const FileState first = state_in_line(record_.file().line_at(earlier->second));
     state.modified = first.modified;
-    if (state.is_file()) state.mode = first.mode;
+    state.mode = first.mode;
   }
   return state;
 }

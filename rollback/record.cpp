@@ -7,8 +7,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "audit/boot.h"
 #include "audit/chain.h"
+#include "audit/disk.h"
 #include "audit/encoding.h"
 #include "audit/run_order.h"
 #include "audit/store.h"

@@ -24,16 +24,25 @@ std::uint64_t disk_usage(const std::string& directory) {
   return bytes;
 }
 
-}  // namespace
-
-std::vector<WorkspaceCache> list_workspace_caches(const HostEnv& host) {
+std::vector<WorkspaceCache> list_caches(const HostEnv& host, bool only_orphaned) {
   std::vector<WorkspaceCache> caches;
   for (const std::string& name : list_directory(workspace_caches_dir(host))) {
     const std::string directory = join_path(workspace_caches_dir(host), name);
-    caches.push_back(
-        {directory, try_read_file(directory + "/workspace", PATH_MAX).value_or(""), disk_usage(directory + "/cache")});
+    const std::string workspace = try_read_file(directory + "/workspace", PATH_MAX).value_or("");
+    if (only_orphaned && (workspace.empty() || exists(workspace) || errno != ENOENT)) continue;
+    caches.push_back({directory, workspace, disk_usage(directory + "/cache")});
   }
   return caches;
+}
+
+}  // namespace
+
+std::vector<WorkspaceCache> list_workspace_caches(const HostEnv& host) {
+  return list_caches(host, false);
+}
+
+std::vector<WorkspaceCache> list_orphaned_caches(const HostEnv& host) {
+  return list_caches(host, true);
 }
 
 bool remove_workspace_cache(const WorkspaceCache& cache) {

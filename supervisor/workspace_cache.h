@@ -15,6 +15,8 @@ struct WorkspaceCache {
 };
 
 std::vector<WorkspaceCache> list_workspace_caches(const HostEnv& host);
+// Those whose workspaces have been deleted.
+std::vector<WorkspaceCache> list_orphaned_caches(const HostEnv& host);
 // False if a run is using it.
 bool remove_workspace_cache(const WorkspaceCache& cache);
 

@@ -208,7 +208,7 @@ bool run_touches(const AuditStore& store, const std::string& id, const std::stri
 
 std::optional<std::string> find_labelled_run(const AuditStore& store, const std::string& label) {
   const Strings ids = store.run_ids();
-  if (label.empty() || std::ranges::binary_search(ids, label)) return std::nullopt;
+  if (label.empty() || std::ranges::count(ids, label) > 0) return std::nullopt;
   const auto found =
       std::find_if(ids.rbegin(), ids.rend(), [&](const std::string& id) { return peek_run(store, id).label == label; });
   return found == ids.rend() ? std::nullopt : std::optional(*found);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "audit/disk.h"
 #include "audit/encoding.h"
 #include "audit/ledger.h"
 #include "base/error.h"
@@ -115,10 +116,10 @@ std::string format_fault(const Json& json, std::string_view format) {
 
 std::string prove_event(const AuditStore& store, const std::string& id, std::uint64_t index) {
   const KeyRing keys(store.keys());
-  const Fd events = open_path(store.events(id), O_RDONLY | O_NONBLOCK);
+  const Fd events = open_stored(store.events(id));
   RunFiles files{
-      .id = id, .checkpoint = try_read_file(store.checkpoint(id), kLargestAttestation), .events = events.get()};
-  files.attestation = try_read_file(store.attestation(id), kLargestAttestation);
+      .id = id, .checkpoint = read_stored(store.checkpoint(id), kLargestAttestation), .events = events.get()};
+  files.attestation = read_stored(store.attestation(id), kLargestAttestation);
   const RunCheck check = check_run(files, keys);
   if (check.finding == Finding::tampered) {
     throw Error("audit-tampered", "run " + id + " does not verify: " + check.detail, "see `cordon audit verify`", 1);
@@ -163,12 +164,17 @@ ProvenEvent verify_proof(std::string_view proof, KeyRing keys) {
 
 void export_bundle(const AuditStore& store, const std::string& id, const std::function<void(std::string_view)>& write) {
   const KeyRing keys(store.keys());
-  Bundle bundle{.run = {id, try_read_file(store.attestation(id), kLargestAttestation),
-                        try_read_file(store.checkpoint(id), kLargestAttestation)}};
+  if (verify_audit(store, keys, {.id = id}).runs.at(0).finding == Finding::lost) {
+    throw Error("audit-lost", "a power cut took a part of the record of run " + id,
+                "`cordon audit show` prints what is left", 1);
+  }
+  Bundle bundle{.run = {id, read_stored(store.attestation(id), kLargestAttestation),
+                        read_stored(store.checkpoint(id), kLargestAttestation)}};
   {
     const LedgerLock lock(store, false);
     const LedgerContents ledger = LedgerContents::read(store, keys);
-    if (const auto entry = ledger.runs.find(id); ledger.damage.empty() && entry != ledger.runs.end()) {
+    if (const auto entry = ledger.runs.find(id);
+        ledger.damage.empty() && !ledger.is_cut && entry != ledger.runs.end()) {
       bundle.ledger_note = ledger.head->note;
       bundle.ledger_key_id = ledger.head->key_id;
       bundle.ledger_entry = Inclusion::of(store.ledger(), entry->second.index, ledger.head->chain.tree.size());

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "audit/disk.h"
 #include "audit/ledger.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -23,6 +24,7 @@ Attestation open_for_run(const std::string& envelope, const KeyRing& keys, const
   try {
     signed_run = open_attestation(envelope, keys);
   } catch (const Error& error) {
+    if (is_read_error(error)) throw;
     throw Error(error.code(), name + error.what(), "");
   }
   if (signed_run.session_id != id) throw Error("bad-attestation", name + "belongs to run " + signed_run.session_id, "");
@@ -99,12 +101,6 @@ RunCheck check_signed_files(const RunFiles& files, const KeyRing& keys) {
   return check;
 }
 
-// A file that is there but cannot be read counts as a damaged one.
-std::optional<std::string> read_envelope(const std::string& path) {
-  auto envelope = try_read_file(path, kLargestAttestation);
-  return envelope || errno == ENOENT || errno == ENOTDIR ? envelope : "";
-}
-
 void set_finding(RunCheck& check, Finding finding, std::string detail) {
   check.finding = finding;
   check.detail = std::move(detail);
@@ -113,11 +109,15 @@ void set_finding(RunCheck& check, Finding finding, std::string detail) {
 RunCheck check_stored_run(const AuditStore& store, const KeyRing& keys, const LedgerContents& ledger,
                           const std::string& id, bool was_running) {
   if (ledger.pruned.contains(id)) return {id, Finding::pruned, "removed by `cordon audit cleanup`"};
+  const bool is_unsynced = !was_running && ledger.may_have_lost(id);
+  if (ledger.lost.contains(id) || (is_unsynced && shows_loss(store, keys, id, ledger.runs.contains(id))))
+    return {id, Finding::lost, "the machine went down before all of its record had reached the disk"};
   if (!exists(store.run(id))) return {id, Finding::missing, "the ledger lists it, but it was deleted"};
-  const Fd events = open_path(store.events(id), O_RDONLY | O_NONBLOCK);
+  const Fd events = open_stored(store.events(id));
   // In the order that a live run, which writes them the other way round, cannot confuse.
-  RunFiles files{.id = id, .checkpoint = read_envelope(store.checkpoint(id)), .events = events.get()};
-  files.attestation = read_envelope(store.attestation(id));
+  RunFiles files{
+      .id = id, .checkpoint = read_stored(store.checkpoint(id), kLargestAttestation), .events = events.get()};
+  files.attestation = read_stored(store.attestation(id), kLargestAttestation);
   RunCheck check = check_run(files, keys);
   if (check.finding == Finding::tampered) return check;
 
@@ -129,7 +129,7 @@ RunCheck check_stored_run(const AuditStore& store, const KeyRing& keys, const Le
     }
   } else if (was_running) {
     set_finding(check, Finding::running, extent_of_proof(check));
-  } else if (files.attestation && exists(store.open_run(id))) {
+  } else if (files.attestation && (is_unsynced || exists(store.open_run(id)))) {
     set_finding(check, Finding::interrupted, "signed, but not yet entered in the ledger");
   } else if (files.attestation) {
     set_finding(check, Finding::unlisted, "its signature is good, but the ledger does not list it");
@@ -139,7 +139,7 @@ RunCheck check_stored_run(const AuditStore& store, const KeyRing& keys, const Le
 
 std::string changed_evidence(const AuditStore& store, const LedgerContents& ledger) {
   for (const auto& [name, digest] : ledger.evidence) {
-    const Fd file = open_path(join_path(store.directory(), base_name(name)), O_RDONLY | O_NONBLOCK);
+    const Fd file = open_stored(join_path(store.directory(), base_name(name)));
     if (file_sha256_hex(file.get()) != digest) return name;
   }
   return "";
@@ -156,6 +156,8 @@ LedgerCheck check_ledger(const AuditStore& store, const KeyRing& keys, const Led
     return check;
   };
   if (!ledger.damage.empty()) return found(Finding::tampered, ledger.damage);
+  if (ledger.is_cut)
+    return found(Finding::interrupted, "the machine went down before its last entries had reached the disk");
   if (!whole_history) return check;
   if (!check.unpinned_signers.empty()) {
     return found(Finding::tampered,
@@ -168,13 +170,14 @@ LedgerCheck check_ledger(const AuditStore& store, const KeyRing& keys, const Led
   if (!ledger.earlier_damage.empty()) {
     return found(Finding::sealed, "it continues a damaged segment, in which " + ledger.earlier_damage.back());
   }
+  if (ledger.has_gap) return found(Finding::sealed, "a power cut once took entries whose runs left no trace");
   if (!damaged_segments(store).empty()) return found(Finding::interrupted, "a damaged segment is not linked to it");
   return check;
 }
 
 bool starts_with_checkpoint(const std::string& path, const Checkpoint& checkpoint) {
   bool matches = false;
-  scan_chain(open_path(path, O_RDONLY | O_NONBLOCK).get(), 0, [&](const Chain& chain, std::string_view) {
+  scan_chain(open_stored(path).get(), 0, [&](const Chain& chain, std::string_view) {
     if (chain.tree.size() == checkpoint.size) matches = chain.tree.root() == checkpoint.root;
   });
   return matches;
@@ -210,7 +213,9 @@ LedgerCheck check_extension(const AuditStore& store, const KeyRing& keys, const 
 
 Strings every_run(const AuditStore& store, const LedgerContents& ledger, const Strings& stored) {
   std::set<std::string> ids(stored.begin(), stored.end());
+  const std::set<std::string> on_disk = ids;
   std::set<std::string> pruned = ledger.pruned;
+  ids.insert(ledger.lost.begin(), ledger.lost.end());
   for (const auto& entry : ledger.runs) ids.insert(entry.first);
   for (const std::string& path : damaged_segments(store)) {
     LedgerContents segment = LedgerContents::salvage(path);
@@ -219,17 +224,16 @@ Strings every_run(const AuditStore& store, const LedgerContents& ledger, const S
   }
   // What this segment lists is pruned only by this segment's word.
   std::erase_if(ids, [&](const std::string& id) {
-    return ledger.pruned.contains(id) ||
-           (pruned.contains(id) && !ledger.runs.contains(id) && !std::ranges::binary_search(stored, id));
+    return ledger.pruned.contains(id) || (pruned.contains(id) && !ledger.runs.contains(id) && !on_disk.contains(id));
   });
-  return {ids.begin(), ids.end()};
+  return store.in_order({ids.begin(), ids.end()});
 }
 
 }  // namespace
 
 std::string_view name_of(Finding finding) {
-  constexpr std::array<std::string_view, 8> kNames{"intact", "running",  "interrupted", "sealed",
-                                                   "pruned", "unlisted", "missing",     "tampered"};
+  constexpr std::array<std::string_view, 9> kNames{"intact", "running",  "interrupted", "sealed",  "pruned",
+                                                   "lost",   "unlisted", "missing",     "tampered"};
   return kNames.at(static_cast<std::size_t>(finding));
 }
 
@@ -246,6 +250,7 @@ RunCheck check_run(const RunFiles& files, const KeyRing& keys) {
   try {
     return check_signed_files(files, keys);
   } catch (const Error& error) {
+    if (is_read_error(error)) throw;
     return {files.id, Finding::tampered, error.what()};
   }
 }

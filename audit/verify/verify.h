@@ -15,6 +15,7 @@ enum class Finding : std::uint8_t {
   interrupted,  // cut off by a crash, and not yet sealed
   sealed,       // cut off or damaged once, and unchanged since that was signed
   pruned,
+  lost,      // a power cut took a part of it
   unlisted,  // signed, but not in the ledger
   missing,
   tampered,
@@ -68,7 +69,7 @@ struct VerifyRequest {
   std::optional<std::string> note;  // an earlier checkpoint, which the ledger must extend
 };
 
-// Throws Error only if the request names no run.
+// Throws Error if the request names no run, or a file cannot be read.
 Verification verify_audit(const AuditStore& store, const KeyRing& keys, const VerifyRequest& request);
 
 }  // namespace cordon

@@ -7,7 +7,9 @@
 
 #include <fmt/format.h>
 
+#include "audit/disk.h"
 #include "audit/ledger.h"
+#include "audit/run_order.h"
 #include "audit/write/digest_cache.h"
 #include "audit/write/folder.h"
 #include "audit/write/upkeep.h"
@@ -24,7 +26,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr auto kFirstCheckpoint = 200ms;
 constexpr auto kCheckpointInterval = 1s;
-// A sync can take longer than a short run does. A longer run's record is made to survive a power cut.
+// A sync can take longer than a short run does. A longer run brings its own record, and the earlier ones, to the disk.
 constexpr auto kSyncAfter = 5s;
 constexpr const char* kNoAuditRemedy = "make room in the state directory, or fix its permissions; or pass --no-audit";
 
@@ -141,6 +143,7 @@ class FileRecorder final : public Recorder {
     ::sigfillset(&all);
     ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
     try {
+      note_run_started(run_.state_dir, run_.id);
       store_.remember(key_.public_key());
       const std::string digest = executable_digest(run_.state_dir, executable_.get());
       executable_.reset();
@@ -160,7 +163,12 @@ class FileRecorder final : public Recorder {
   // Trouble with another run's record is no reason to stop this one.
   void close_others() {
     try {
-      warnings_ = close_abandoned_runs(store_, key_).warnings;
+      const Repairs repairs = close_abandoned_runs(store_, key_);
+      warnings_ = repairs.warnings;
+      if (!repairs.lost.empty()) {
+        warnings_.push_back(fmt::format("a power cut took a part of the record of {}; see `cordon audit verify --all`",
+                                        counted(repairs.lost.size(), "earlier run")));
+      }
     } catch (const Error& error) {
       warnings_.push_back(std::string("an interrupted run's record is not sealed yet: ") + error.what());
     }
@@ -177,10 +185,27 @@ class FileRecorder final : public Recorder {
     for (const Event& counted : folder_.drain()) write(counted);
     const Attestation run = so_far();
     lock.unlock();
-    if (run.event_count == checkpointed_) return;
-    if (is_long_run()) ::fdatasync(log_.get());
-    replace_file(store_.checkpoint(run_.id), sign_attestation(run, key_));
+    const bool turns_long = is_long_run() && !std::exchange(durable_, true);
+    if (run.event_count == checkpointed_ && !turns_long) return;
+    write_signed(store_.checkpoint(run_.id), sign_attestation(run, key_));
     checkpointed_ = run.event_count;
+    if (turns_long) sync_earlier_runs();
+  }
+
+  void write_signed(const std::string& path, const std::string& envelope) const {
+    if (!durable_) return replace_file(path, envelope);
+    if (::fdatasync(log_.get()) != 0) throw_errno("audit-unwritable", "sync " + store_.events(run_.id));
+    replace_file_durably(path, envelope);
+  }
+
+  void sync_earlier_runs() {
+    try {
+      const LedgerWriter ledger(store_, key_, false);
+      warnings_.insert(warnings_.end(), ledger.warnings().begin(), ledger.warnings().end());
+      ledger.sync();
+    } catch (const Error&) {
+      return;  // this run's end tries again, and reports a failure
+    }
   }
 
   bool is_long_run() const { return Clock::now() - started_ > kSyncAfter; }
@@ -219,16 +244,14 @@ class FileRecorder final : public Recorder {
   }
 
   void attest(const Attestation& run) {
-    const bool durable = is_long_run();
+    durable_ = is_long_run();
     const std::string envelope = sign_attestation(run, key_);
-    if (durable) ::fdatasync(log_.get());
-    replace_file(store_.attestation(run_.id), envelope);
-    if (durable) ::fsync(open_path(store_.attestation(run_.id), O_RDONLY).get());
+    write_signed(store_.attestation(run_.id), envelope);
     if (checkpointed_ > 0) ::unlink(store_.checkpoint(run_.id).c_str());
     LedgerWriter ledger(store_, key_, false, std::move(ledger_head_));
     warnings_.insert(warnings_.end(), ledger.warnings().begin(), ledger.warnings().end());
     ledger.enter_run(run, envelope);
-    if (durable) ledger.sync();
+    if (durable_) ledger.sync();
     ::unlink(store_.open_run(run_.id).c_str());
   }
 
@@ -243,6 +266,7 @@ class FileRecorder final : public Recorder {
   std::optional<VerifiedHead> ledger_head_;
   Fd executable_;
   std::uint64_t checkpointed_ = 0;
+  bool durable_ = false;
   Strings warnings_;
 
   std::mutex mutex_;

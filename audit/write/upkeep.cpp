@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "audit/disk.h"
 #include "audit/encoding.h"
 #include "audit/ledger.h"
 #include "base/error.h"
@@ -29,7 +30,7 @@ void seal(const AuditStore& store, const SigningKey& key, const std::string& id)
     replace_file(store.events(id), "");
   }
   Attestation run{.session_id = id, .state = RunState::interrupted};
-  const Fd events = open_path(store.events(id), O_RDONLY | O_NONBLOCK);
+  const Fd events = open_stored(store.events(id));
   if (!events) throw_errno("file-unreadable", "read " + store.events(id));
   const ChainScan scan = scan_chain(events.get(), 0, [&](const Chain& chain, std::string_view line) {
     if (chain.tree.size() == 2) run.policy_sha256 = policy_digest_of(line);
@@ -37,22 +38,38 @@ void seal(const AuditStore& store, const SigningKey& key, const std::string& id)
   run.event_count = scan.chain.tree.size();
   run.merkle_root = scan.chain.tree.root();
   run.torn_sha256 = scan.torn_sha256;
-  if (const auto checkpoint = try_read_file(store.checkpoint(id), kLargestAttestation)) {
+  if (const auto checkpoint = read_stored(store.checkpoint(id), kLargestAttestation)) {
     run.checkpoint_sha256 = sha256_hex(*checkpoint);
   }
   replace_file(store.attestation(id), sign_attestation(run, key));
 }
 
-Repairs close_runs(const AuditStore& store, const SigningKey& key, const Strings& ids) {
+Strings find_lost_runs(const AuditStore& store, const KeyRing& keys, const LedgerContents& ledger,
+                       const Strings& stored) {
+  std::set<std::string> ids(stored.begin(), stored.end());
+  for (const auto& entry : ledger.runs) ids.insert(entry.first);
+  std::erase_if(ids, [&](const std::string& id) {
+    return !ledger.may_have_lost(id) || store.is_running(id) || !shows_loss(store, keys, id, ledger.runs.contains(id));
+  });
+  return {ids.begin(), ids.end()};
+}
+
+Repairs close_runs(const AuditStore& store, const SigningKey& key, Strings ids) {
   store.remember(key.public_key());
   LedgerWriter writer(store, key, true);
   const KeyRing keys(store.keys());
-  const LedgerContents ledger = LedgerContents::read(store, keys);
+  LedgerContents ledger = LedgerContents::read(store, keys);
   Repairs repairs{.warnings = writer.warnings()};
+  if (ledger.restart) {
+    ids = store.run_ids();
+    repairs.lost = find_lost_runs(store, keys, ledger, ids);
+    writer.enter_lost(repairs.lost);
+    ledger.lost.insert(repairs.lost.begin(), repairs.lost.end());
+  }
   for (const std::string& id : ids) {
     if (!is_abandoned(store, id)) continue;
     try {
-      if (!ledger.runs.contains(id) && !ledger.pruned.contains(id)) {
+      if (!ledger.runs.contains(id) && !ledger.pruned.contains(id) && !ledger.lost.contains(id)) {
         const bool was_signed = exists(store.attestation(id));
         if (!was_signed) seal(store, key, id);
         const std::string envelope = read_file(store.attestation(id), kLargestAttestation);
@@ -64,6 +81,7 @@ Repairs close_runs(const AuditStore& store, const SigningKey& key, const Strings
       }
       ::unlink(store.open_run(id).c_str());
     } catch (const Error& error) {
+      if (ledger.restart && is_read_error(error)) throw;  // the anchor must wait for this run
       repairs.complete = false;
       const bool for_good = error.code() == "bad-attestation";
       if (for_good) ::unlink(store.open_run(id).c_str());
@@ -71,6 +89,7 @@ Repairs close_runs(const AuditStore& store, const SigningKey& key, const Strings
                                  error.what());
     }
   }
+  if (!Anchor::is_of_this_boot(store)) writer.sync(true);
   return repairs;
 }
 
@@ -81,6 +100,17 @@ void drop_if_stillborn(const AuditStore& store, const std::string& id) {
   if (status && status->st_mtime + kGraceSeconds < ::time(nullptr) && !exists(store.run(id)) && !store.is_running(id)) {
     ::unlink(store.open_run(id).c_str());
   }
+}
+
+bool lacks_room(const AuditStore& store, std::size_t bytes) {
+  const Fd probe = open_path(store.directory(), O_WRONLY | O_TMPFILE, 0600);
+  const int error = probe ? ::posix_fallocate(probe.get(), 0, static_cast<off_t>(bytes)) : errno;
+  return error == ENOSPC || error == EDQUOT;
+}
+
+void remove_run(const AuditStore& store, const std::string& id) {
+  ::unlink(store.open_run(id).c_str());
+  if (!remove_tree(store.run(id))) throw_errno("audit-unwritable", "remove " + store.run(id));
 }
 
 }  // namespace
@@ -94,7 +124,7 @@ Repairs close_abandoned_runs(const AuditStore& store, const SigningKey& key) {
     if (is_abandoned(store, id) && exists(store.open_run(id))) ids.push_back(id);
   }
   std::ranges::sort(ids);
-  return ids.empty() ? Repairs{} : close_runs(store, key, ids);
+  return ids.empty() && Anchor::is_of_this_boot(store) ? Repairs{} : close_runs(store, key, ids);
 }
 
 Repairs repair_audit(const AuditStore& store, const SigningKey& key) {
@@ -102,15 +132,22 @@ Repairs repair_audit(const AuditStore& store, const SigningKey& key) {
   return close_runs(store, key, store.run_ids());
 }
 
+void sync_ledger(const AuditStore& store, const SigningKey& key) {
+  store.remember(key.public_key());
+  if (!Anchor::is_of_this_boot(store)) close_runs(store, key, {});
+  LedgerWriter(store, key, false).sync();
+}
+
 Strings prune_runs(const AuditStore& store, const SigningKey& key, const Strings& ids) {
+  constexpr std::size_t kRoom = 32768;
+  constexpr std::size_t kRoomForEach = 128;
+  for (auto id = ids.begin(); id != ids.end() && lacks_room(store, kRoom + kRoomForEach * ids.size()); ++id)
+    remove_run(store, *id);
   store.remember(key.public_key());
   LedgerWriter writer(store, key, true);
   writer.enter_pruned(ids);
   writer.sync();
-  for (const std::string& id : ids) {
-    ::unlink(store.open_run(id).c_str());
-    if (!remove_tree(store.run(id))) throw_errno("audit-unwritable", "remove " + store.run(id));
-  }
+  for (const std::string& id : ids) remove_run(store, id);
   return writer.warnings();
 }
 

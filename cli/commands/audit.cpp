@@ -1,16 +1,20 @@
 // `cordon audit`: the command itself, its keys and its upkeep.
 #include "cli/commands/audit.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "audit/encoding.h"
+#include "audit/read/summary.h"
 #include "audit/write/upkeep.h"
 #include "base/file.h"
 #include "base/host_env.h"
 #include "cli/commands/audit_export.h"
 #include "cli/flags/run_choice.h"
 #include "cli/output/output.h"
+#include "supervisor/workspace_cache.h"
 
 namespace cordon {
 namespace {
@@ -18,6 +22,7 @@ namespace {
 struct Options {
   std::optional<std::string> key_file;
   std::optional<std::string> algorithm;
+  Strings runs;
   Retention retention;
   bool dry_run = false;
   bool force = false;
@@ -54,19 +59,48 @@ int repair(const Options& options) {
   const AuditStore store(HostEnv::capture().state_dir());
   const Repairs repairs = repair_audit(store, store.signing_key(options.key_file));
   if (options.json) {
-    print_json({{"sealed", repairs.sealed}, {"entered", repairs.entered}, {"warnings", repairs.warnings}});
+    print_json({{"sealed", repairs.sealed},
+                {"entered", repairs.entered},
+                {"lost", repairs.lost},
+                {"warnings", repairs.warnings}});
     return repairs.complete ? 0 : 1;
   }
   for (const std::string& warning : repairs.warnings) print_warning(warning);
   for (const std::string& id : repairs.sealed) print_line("sealed " + id + " as interrupted");
   for (const std::string& id : repairs.entered) print_line("entered " + id + " in the ledger");
-  if (repairs.sealed.empty() && repairs.entered.empty() && repairs.warnings.empty()) print_line("nothing to repair");
+  for (const std::string& id : repairs.lost) print_line("entered " + id + " as lost");
+  if (repairs.lost.empty() && repairs.sealed.empty() && repairs.entered.empty() && repairs.warnings.empty())
+    print_line("nothing to repair");
   return repairs.complete ? 0 : 1;
 }
 
+Strings runs_to_remove(const Options& options, const AuditStore& store, const Strings& ids) {
+  if (options.runs.empty()) return options.retention.expired(ids);
+  Strings chosen;
+  for (const std::string& word : options.runs) {
+    const std::string id = choose_run(ids, find_labelled_run(store, word).value_or(word), "cordon audit list");
+    if (store.is_running(id)) throw Error("run-is-live", "run " + id + " has not ended", "wait for it, or stop it", 1);
+    if (std::ranges::count(chosen, id) == 0) chosen.push_back(id);
+  }
+  return chosen;
+}
+
+// Returns their workspaces.
+Strings remove_orphaned_caches(const HostEnv& host, bool dry_run) {
+  Strings workspaces;
+  for (const WorkspaceCache& cache : list_orphaned_caches(host)) {
+    if (dry_run || remove_workspace_cache(cache)) workspaces.push_back(cache.workspace);
+  }
+  return workspaces;
+}
+
 int clean_up(const Options& options) {
-  const AuditStore store(HostEnv::capture().state_dir());
-  options.retention.expired({});  // a bad option is refused before the history is read
+  const HostEnv host = HostEnv::capture();
+  const AuditStore store(host.state_dir());
+  if (!options.runs.empty() && options.retention.is_given())
+    throw Error("usage", "it is not clear which runs to remove", "give ids or options, not both");
+  if (options.runs.empty()) options.retention.expired({});  // a bad option is refused before the history is read
+  const Strings caches = options.runs.empty() ? remove_orphaned_caches(host, options.dry_run) : Strings{};
   std::map<std::string, Finding> findings;
   Strings ids;
   for (const RunCheck& run : verify_audit(store, KeyRing(store.keys()), {.runs = VerifyRequest::Runs::all}).runs) {
@@ -75,7 +109,7 @@ int clean_up(const Options& options) {
   }
   Strings removed;
   Strings evidence;
-  for (const std::string& id : options.retention.expired(ids)) {
+  for (const std::string& id : runs_to_remove(options, store, ids)) {
     const bool suspect = findings[id] >= Finding::unlisted;
     if (findings[id] != Finding::running) (suspect && !options.force ? evidence : removed).push_back(id);
   }
@@ -85,7 +119,10 @@ int clean_up(const Options& options) {
     }
   }
   if (options.json) {
-    print_json({{"dry_run", options.dry_run}, {"removed", removed}, {"kept_as_evidence", evidence}});
+    print_json({{"dry_run", options.dry_run},
+                {"removed", removed},
+                {"kept_as_evidence", evidence},
+                {"removed_caches", caches}});
     return 0;
   }
   for (const std::string& id : evidence) {
@@ -94,6 +131,9 @@ int clean_up(const Options& options) {
   if (options.dry_run && !removed.empty()) print_line(join(removed, "\n"));
   print_line(fmt::format("{} {}, {} left", options.dry_run ? "would remove" : "removed", counted(removed.size(), "run"),
                          ids.size() - removed.size()));
+  if (!caches.empty())
+    print_line(fmt::format("{} the caches of {}", options.dry_run ? "would remove" : "removed",
+                           counted(caches.size(), "deleted workspace")));
   return 0;
 }
 
@@ -122,7 +162,8 @@ void define(Command& audit) {
 
   add_key_option(add("repair", "Seal interrupted runs, and continue a damaged ledger", repair));
 
-  Command& cleanup = add("cleanup", "Remove old runs, and enter that in the ledger", clean_up);
+  Command& cleanup = add("cleanup", "Remove old runs, and the caches of deleted workspaces", clean_up);
+  cleanup.positionals("ID", options.runs, "The runs to remove");
   options.retention.define(cleanup);
   cleanup.flag("--dry-run", options.dry_run, "Only list what would be removed");
   cleanup.flag("--force", options.force, "Also remove runs that do not verify");

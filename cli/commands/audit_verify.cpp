@@ -10,6 +10,7 @@
 #include "audit/export/received.h"
 #include "audit/ledger.h"
 #include "audit/verify/proof.h"
+#include "audit/write/upkeep.h"
 #include "base/file.h"
 #include "base/host_env.h"
 #include "cli/commands/audit.h"
@@ -34,6 +35,7 @@ struct Options {
   std::optional<std::string> require;
   std::optional<std::string> format;
   std::optional<std::string> event;
+  std::optional<std::string> key_file;
   OutputChoice output;
   bool accept_sealed = false;
   bool json = false;
@@ -132,6 +134,8 @@ void print_advice(const Verification& result, const Options& options) {
     print_line("Nothing has changed since the sealing; --accept-sealed lets that pass.");
   } else if (!options.bundle && !options.otlp && any(Finding::interrupted)) {
     print_line("The next run, or `cordon audit repair`, seals what was interrupted.");
+  } else if (any(Finding::lost)) {
+    print_line("`cordon audit cleanup ID` removes what is left of a lost run, and enters that in the ledger.");
   }
 }
 
@@ -220,7 +224,15 @@ int print_checkpoint(const Options& options) {
   if (!ledger.damage.empty()) {
     throw Error("ledger-damaged", "the ledger is damaged: " + ledger.damage, "run `cordon audit repair`", 1);
   }
+  if (ledger.is_cut)
+    throw Error("ledger-damaged", "a power cut took the ledger's last entries", "run `cordon audit repair`", 1);
   if (!ledger.head) throw Error("no-such-run", "no run has been recorded", "make a run first", 1);
+  try {
+    sync_ledger(store, SigningKey::load(options.key_file.value_or(store.default_key())));
+  } catch (const Error& error) {
+    if (options.key_file) throw;
+    print_warning(std::string("a power cut could still take this checkpoint back: ") + error.what());
+  }
   if (!options.json) {
     print(ledger.head->note);
     return 0;
@@ -280,8 +292,9 @@ void define_audit_proving(Command& audit) {
   verifying.examples = {"cordon audit verify --last",
                         "cordon audit verify --bundle run.bundle --public-key-file key.pub"};
 
-  add("checkpoint", "Print the ledger's signed head, to keep somewhere else", print_checkpoint)
-      .flag("--json", options.json, "Print JSON");
+  Command& checkpoint = add("checkpoint", "Print the ledger's signed head, to keep somewhere else", print_checkpoint);
+  checkpoint.option("--audit-sign-key", "FILE", options.key_file, "Use this private key, not the default one");
+  checkpoint.flag("--json", options.json, "Print JSON");
 
   Command& proving = add("prove", "Print a proof of one event that discloses no other", prove);
   options.run.define(proving);

@@ -13,6 +13,7 @@ namespace {
 struct CacheFlags {
   std::optional<std::string> workspace;
   bool all = false;
+  bool deleted = false;
   bool json = false;
 };
 
@@ -44,8 +45,8 @@ int clean(const CacheFlags& flags) {
   Strings removed;
   Strings in_use;
   std::uint64_t bytes = 0;
-  for (const WorkspaceCache& cache : list_workspace_caches(host)) {
-    if (!flags.all && cache.workspace != workspace) continue;
+  for (const WorkspaceCache& cache : flags.deleted ? list_orphaned_caches(host) : list_workspace_caches(host)) {
+    if (!flags.all && !flags.deleted && cache.workspace != workspace) continue;
     const bool gone = remove_workspace_cache(cache);
     (gone ? removed : in_use).push_back(cache.workspace);
     if (gone) bytes += cache.bytes;
@@ -65,6 +66,7 @@ void define(Command& command) {
   Command& cleaner = command.subcommand("clean", "Remove a workspace's cache");
   cleaner.positional("WORKSPACE", flags.workspace, "By default the current directory");
   cleaner.flag("--all", flags.all, "Every workspace's");
+  cleaner.flag("--deleted", flags.deleted, "Those of the workspaces that no longer exist");
   cleaner.flag("--json", flags.json, "Print JSON");
   cleaner.action = [&flags] { return clean(flags); };
 }

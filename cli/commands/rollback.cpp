@@ -204,8 +204,7 @@ int verify(const Options& options) {
 
 Strings runs_to_remove(const Options& options, const HostEnv& host) {
   const Retention& retention = options.retention;
-  const bool by_age = retention.all || retention.keep || retention.older_than;
-  if (int{by_age} + int{options.accept_limits} + int{!options.words.empty()} > 1)
+  if (int{retention.is_given()} + int{options.accept_limits} + int{!options.words.empty()} > 1)
     throw Error("usage", "it is not clear which runs to remove", "give ids, or --accept-limits, or the other options");
   if (options.accept_limits)
     return runs_over_limits(host.state_dir(), load_settings(host, "default", "").rollback, true, "");

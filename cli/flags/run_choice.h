@@ -26,6 +26,7 @@ struct Retention {
   bool all = false;
 
   void define(Command& command);
+  bool is_given() const { return all || keep || older_than; }
   // Those of `ids` (oldest first) that are not to be kept. Throws Error.
   Strings expired(const Strings& ids) const;
 };

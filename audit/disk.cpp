@@ -1,4 +1,4 @@
-#include "audit/boot.h"
+#include "audit/disk.h"
 
 #include <sys/sysmacros.h>
 
@@ -14,14 +14,36 @@
 namespace cordon {
 namespace {
 
+constexpr const char* kReadError = "file-unreadable";
+
 std::string read_word(const std::string& path) {
   const auto text = try_read_file(path, 100);
   // A want of descriptors must not pass for a restart.
-  if (!text && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) throw_errno("file-unreadable", "read " + path);
+  if (!text && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) throw_errno(kReadError, "read " + path);
   return text ? std::string(trim(*text)) : "";
 }
 
 }  // namespace
+
+Fd open_stored(const std::string& path) {
+  Fd file = open_path(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+  if (!file && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ENXIO)) return file;
+  const auto status = file ? status_of(file.get()) : std::nullopt;
+  if (!status) throw_errno(kReadError, "read " + path);
+  return S_ISREG(status->st_mode) ? std::move(file) : Fd();
+}
+
+std::optional<std::string> read_stored(const std::string& path, std::size_t limit) {
+  const Fd file = open_stored(path);
+  if (!file) return std::nullopt;
+  auto content = read_all(file.get(), limit);
+  if (!content && errno != EFBIG) throw_errno(kReadError, "read " + path);
+  return std::move(content).value_or("");
+}
+
+bool is_read_error(const Error& error) {
+  return error.code() == kReadError;
+}
 
 std::string boot_of(const std::string& path) {
   const dev_t device = status_of(path).value_or(FileStatus{}).st_dev;
