@@ -17,7 +17,10 @@ constexpr std::array kRoutineWrites{
     "/proc/*",          "/sys/*",        "*/__pycache__",
     "*/__pycache__/*",  "~/.*_history*", "~/.lesshs*",
     "~/.viminfo*",      "~/.wget-hsts",  "/var/cache/fontconfig*",
-    "/var/cache/man/*", "*.swpx",        "~/.qwen/extensions/extension-enablement.json*"};
+    "/var/cache/man/*", "*.swpx",        };
+// What agents try among their protected plug-ins at each start. An install that the user asked for is not among them.
+constexpr std::array kRoutineUpkeep{"*/extensions/extension-enablement.json*", "*/plugins/marketplace-move-*.lock",
+                                    "*/plugins/marketplaces/anthropics-claude-plugins-official..*"};
 constexpr std::array kRoutineSockets{"*/nscd/socket", "/run/systemd/*", "/var/lib/sss/*",
                                      "/dev/log",      "/run/dbus/*",    "/run/user/*/bus"};
 
@@ -42,6 +45,7 @@ bool is_routine_denial(const Policy& policy, const HostEnv& host, const Denial& 
   for (const std::string* beneath : {&policy.workspace, &policy.executable, &policy.run_dir}) {
     if (denial.operation == Operation::list && is_within(*beneath, target)) return true;
   }
+  if (!is_within(target, policy.workspace) && matches_any(kRoutineUpkeep, target)) return true;
   // qwen tries to stamp its version on the settings that cordon made for it.
   if (!policy.run_dir.empty() && is_within(target, policy.public_dir() + "/hooks")) return true;
   // `git init` tries this to see whether the file system keeps modes.

@@ -51,4 +51,22 @@ bool speaks_acp(const Settings& settings, const Policy& policy) {
               "use `cordon run --tier sandbox`");
 }
 
+void replace_inner_sandbox(Policy& policy) {
+  Strings& argv = policy.argv;
+  if (argv.empty() || base_name(argv[0]) != "codex") return;
+  for (std::size_t i = 1; i < argv.size() && argv[i] != "--"; ++i) {
+    const bool joined = argv[i].starts_with("--sandbox=");
+    if (!joined && argv[i - 1] != "-s" && argv[i - 1] != "--sandbox") continue;
+    const std::size_t start = joined ? argv[i].find('=') + 1 : 0;
+    const std::string mode = argv[i].substr(start);
+    if (mode != "workspace-write" && mode != "read-only") continue;
+    if (mode == "read-only" && decide_file(policy.files, policy.workspace, Access::write).allowed()) {
+      throw Error("inner-sandbox", "codex's read-only sandbox cannot start inside cordon",
+                  "let cordon keep the project as it is: `cordon run --protect . -- codex ...`");
+    }
+    argv[i].replace(start, std::string::npos, "danger-full-access");
+    policy.notices.push_back("cordon takes the place of codex's " + mode + " sandbox, which cannot start inside it");
+  }
+}
+
 }  // namespace cordon

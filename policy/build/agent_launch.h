@@ -14,4 +14,8 @@ Strings files_above(const std::string& workspace, const Strings& names);
 // Throws Error if they do, and the policy's tier cannot filter them.
 bool speaks_acp(const Settings& settings, const Policy& policy);
 
+// codex's own sandbox cannot start inside cordon's, so a `--sandbox` on its command line is handed to cordon.
+// Throws Error if it asks for less than the policy gives.
+void replace_inner_sandbox(Policy& policy);
+
 }  // namespace cordon

@@ -138,8 +138,13 @@ std::string locate(const std::string& path, const HostEnv& host) {
 void add_login(const LoginUse& use, LoginProvider provider, const HostEnv& host, ResolvedCredentials& result) {
   if (!is_word(use.name, "-_.")) refuse(use.name, "not a usable name", "use letters, digits, - and _");
   if (!provider.store.empty()) {
+    const std::string name(base_name(provider.store));
+    const std::string named = contains(name, "$") ? "" : locate(std::string(parent_path(provider.store)) + "/", host);
     provider.store = locate(provider.store, host);
     if (provider.store.empty()) refuse(use.name, "its store's path names an unset variable", "set it");
+    // An earlier run could have left one, to have cordon write a file that the sandbox may not.
+    if (!named.empty() && read_link(join_path(named, name)))
+      refuse(use.name, "its store, " + join_path(named, name) + ", is a symlink", "put the file itself there");
   }
   RouteOptions options{.role = Role::login_api, .login = std::make_shared<const LoginProvider>(provider)};
   CredentialRoute route{.service = use.name,

@@ -50,6 +50,8 @@ LoginProvider read_provider(const Node& node) {
   if (store["type"].text == "file_json") {
     provider.store = store["path"].text;
     provider.store_fields = texts(store["phantom_fields"]);
+    provider.drafts = texts(store["temporary_files"]);
+    if (contains(join(provider.drafts, ""), "/")) throw store.error("temporary_files holds a path", "give names alone");
     if (provider.store.empty() || provider.store_fields.empty())
       throw store.error("this store lacks path or phantom_fields", "add both");
   }

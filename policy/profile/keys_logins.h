@@ -39,6 +39,7 @@ inline constexpr Key kCredentialStore[]{
     {"type", &kWord, "file_json; with another, the tokens last as long as the run", required},
     {"path", &kWord, "The file in which the agent keeps its login"},
     {"phantom_fields", &kWords, "The tokens in it, with dots between names"},
+    {"temporary_files", &kWords, "Globs for the names beside it that are renamed over it; NAME.tmp* always is"},
     {"service", &kAny, "For macOS", ignored},
     {"account_candidates", &kAny, "For macOS", ignored},
     {"command", &kAny, "A command that reports the login", ignored},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/path.h"
 #include "base/error.h"
 
 namespace cordon {
@@ -9,6 +10,15 @@ namespace cordon {
 const RouteOptions& options_of(const CredentialRoute& route) {
   static const RouteOptions none;
   return route.options ? *route.options : none;
+}
+
+Strings login_drafts(const std::vector<CredentialRoute>& routes, const std::string& store) {
+  Strings names;
+  for (const CredentialRoute& route : routes) {
+    if (const auto& login = options_of(route).login; login && login->store == store) names = login->drafts;
+  }
+  names.push_back(std::string(base_name(store)) + ".tmp*");
+  return names;
 }
 
 Strings login_stores(const std::vector<CredentialRoute>& routes) {

@@ -55,6 +55,7 @@ struct LoginProvider {
   std::string header = "Authorization";
   std::string store;     // empty if the tokens last only as long as the run
   Strings store_fields;  // dotted paths of the tokens in it
+  Strings drafts;        // for login_drafts
   EndpointPolicy endpoints;
   Origin origin;
 };
@@ -92,8 +93,11 @@ bool route_serves(const CredentialRoute& route, const HostPort& server);
 // By the route's `keyed_requests`.
 bool gets_key(const CredentialRoute& route, std::string_view method, const Url& url);
 
-// The files in which the shielded logins are kept. Their temporary copies, PATH.tmp*, are as secret.
+// The files in which the shielded logins are kept.
 Strings login_stores(const std::vector<CredentialRoute>& routes);
+
+// Globs for the names beside one of them that are renamed over it, and so are as secret.
+Strings login_drafts(const std::vector<CredentialRoute>& routes, const std::string& store);
 
 // An entry of credential_routes.
 struct LoginUse {

@@ -180,6 +180,9 @@ TEST_CASE("an agent's command line gets the hooks, unless they are switched off 
   CHECK_HAS(merged, R"(["Edit(/)" + world.workspace + R"x(/conf/keep/**)","Read(//etc/x)"])x");
   CHECK_HAS(merged, "hook start");
 
+  const std::string of_ended_run = split(plain.out, ' ').at(1);
+  CHECK_HAS(world.cordon({"run", "--", "claude", "--settings", of_ended_run}).out, "hook start");
+
   const std::string hidden = world.write(world.home + "/.ssh/own.json", R"({"key": "s3cret"})");
   const Result refused = world.cordon({"run", "--", "claude", "--settings", hidden});
   CHECK(refused.out == "--settings " + hidden + "\n");

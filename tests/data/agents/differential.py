@@ -132,6 +132,16 @@ def shield(agent):
     assert holders == [str(path)], holders
 
 
+def inner_sandbox():
+    services.command, variables = "echo done > result; echo ran", {"CODEX_API_KEY": KEY}
+    codex, result = ["--", *COMMANDS["codex"], "-c", "model_reasoning_effort=low"], pathlib.Path("result")
+    assert "--protect ." in run(["cordon", "run", *codex, "-s", "read-only"], variables, 125).err
+    run(["cordon", "run", "--protect", ".", *codex, "--sandbox=read-only"], variables)
+    assert "result: Permission denied" in str(model_requests()[-1].results) and not result.exists()
+    run(["cordon", "run", *codex, "-s", "workspace-write"], variables)
+    assert result.read_text() == "done\n"
+
+
 def learn():
     """Under another name, gemini is an agent that cordon has no profile for."""
     alias = OUTSIDE / "bin/newcomer"

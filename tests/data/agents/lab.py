@@ -2,9 +2,14 @@
 import json
 import os
 import pathlib
+import pty
+import re
+import select
 import shutil
 import subprocess
 import sys
+import termios
+import time
 
 from services import Services
 
@@ -47,6 +52,46 @@ def finish(process, status=0):
 
 def run(argv, variables={}, status=0):
     return finish(start(argv, variables), status)
+
+
+class Terminal:
+    """A person at a program's terminal."""
+
+    def __init__(self, argv, variables={}):
+        self.screen = ""
+        self.pid, self.fd = pty.fork()
+        if not self.pid:
+            termios.tcsetwinsize(0, (50, 200))
+            os.execvpe(argv[0], argv, os.environ | {"TERM": "xterm-256color"} | variables)
+
+    def read(self, seconds):
+        try:
+            while select.select([self.fd], [], [], seconds)[0]:
+                self.screen += os.read(self.fd, 65536).decode(errors="replace")
+                seconds = 0
+        except OSError:
+            return False
+        return True
+
+    def text(self):
+        return re.sub(r"\x1b(\[[0-9;?<>=]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\))", " ", self.screen)
+
+    def wait_for(self, words):
+        deadline = time.time() + 120
+        while words.replace(" ", "") not in self.text().replace(" ", ""):
+            assert time.time() < deadline and self.read(0.2), self.text()[-3000:]
+
+    def enter(self, line):
+        self.screen = ""
+        os.write(self.fd, line.encode())
+        self.wait_for(line)
+        time.sleep(0.5)  # or Enter counts as part of a paste
+        os.write(self.fd, b"\r")
+
+    def finish(self):
+        self.wait_for("cordon: recorded")
+        os.waitpid(self.pid, 0)
+        return self.text()
 
 
 def inside(flags, script, variables={}, status=0):
