@@ -65,6 +65,14 @@ TEST_CASE("a shielded login is made, kept and refreshed without its tokens", "[g
   check_case("credentials.py", {"shield"});
 }
 
+TEST_CASE("the rules and the shield follow an agent's moved directory", "[user-only]") {
+  check_case("credentials.py", {"moved_state"});
+}
+
+TEST_CASE("each profile reaches the hosts that its downloads lead to, narrowly", "[user-only]") {
+  check_case("credentials.py", {"downloads"});
+}
+
 TEST_CASE("instruction files above the project are read", "[user-only]") {
   check_case("credentials.py", {"instructions"});
 }

@@ -155,6 +155,18 @@ def read_only():
                   ";".join(CODE + call for call in uploads)).out == "404 " * len(uploads)
 
 
+def downloads():
+    gradle = "github.com/gradle/gradle-distributions/releases/download/v9.0.0/gradle-9.0.0-bin.zip"
+    wanted = {"go-dev": ["storage.googleapis.com/proxy-golang-org-prod/a.zip"], "node-dev": ["repo.yarnpkg.com/4/yarn.js"],
+              "java-dev": [gradle, "release-assets.githubusercontent.com/a", "plugins-artifacts.gradle.org/a"],
+              "rust-dev": ["static.rust-lang.org/dist/a"], "opencode": ["chatgpt.com/", "auth.openai.com/", "claude.ai/"],
+              "claude": ["mcp-proxy.anthropic.com/", "github-cloud.githubusercontent.com/a", "lfs.github.com/a"]}
+    for name, urls in wanted.items():
+        others = ["storage.googleapis.com/a-strangers-bucket/a", *["github.com/a/b"] * name.endswith("-dev")]
+        result = inside(["-p", name], ";".join(f"{CODE} https://{url}" for url in urls + others) + "; true")
+        assert [request.host + request.target for request in services.requests] == urls, result.out
+
+
 def own_authorities():
     services.connect_fields = b"Content-Length: 5\r\nTransfer-Encoding: chunked\r\n"
     (OUTSIDE / "hashed").mkdir()
@@ -194,6 +206,11 @@ def broken_streams():
     assert ended.acquire(timeout=60)
     write("project/cancelled", "")
     finish(process)
+    # More than the proxy has room for, with this few descriptors.
+    services.requests.clear()
+    script = f"""for round in 1 2 3 4; do curl -sZ --parallel-immediate --parallel-max 100 -m 1 'https://api.test/v1/hang?[1-100]'; done
+        {CODE} https://api.test/v1/x"""
+    assert run(["prlimit", "--nofile=1024", "cordon", "run", *flags, "--", "sh", "-c", script], {"K": KEY}).out == "200 "
     # TLS that ends with no close_notify.
     assert inside(flags, "for v in 1.1 1.0; do curl -s --http$v https://api.test/v1/cut >/dev/null && echo whole; done; true", {"K": KEY}).out == ""
     # On a connection that it has used before, the client sees the close itself, and tries again as it does outside.
@@ -243,7 +260,21 @@ def shield():
     services.refresh_token = "revoked"
     assert "genuine" not in inside(flags, refresh.replace("-sf", "-s")).out and services.stale_refreshes == 3
     assert "genuine" not in inside([*flags, "--block-net"], f"cat {store}; true").out
+    store.rename(store.with_name("settings.json"))
+    store.symlink_to("settings.json")
+    assert "is a symlink" in inside(flags, "true", status=125).err
     assert "no-login-provider" in inside(["--shield-login"], "true", status=125).err
+
+
+def moved_state():
+    store = write("work-claude/.credentials.json", {"claudeAiOauth": {"accessToken": KEY, "refreshToken": KEY}})
+    variables = {"CLAUDE_CONFIG_DIR": str(store.parent)}
+    result = inside(["-p", "claude", "--shield-login"], f"""cd $CLAUDE_CONFIG_DIR; cat {store.name}; mkdir hooks; echo > history
+        curl -s -H "Authorization: Bearer $(cut -d'"' -f6 {store.name})" https://api.anthropic.com/""", variables)
+    assert KEY not in result.out and seen() == ["Bearer " + KEY] and "hooks: protected" in result.err
+    assert (store.parent / "history").exists() and not (store.parent / "hooks").exists()
+    write("private", "s3cret")
+    assert inside(["-p", "claude"], "cat ~/private", {"CLAUDE_CONFIG_DIR": str(HOME)}, 1).out == ""
 
 
 def instructions():
