@@ -44,9 +44,10 @@ TEST_CASE("with the network off nothing reaches the host's servers", "[guarantee
   Helper open_servers = start_python(control, python_file("sockets/host_servers.py"));
   check_attempts(control, {"--allow-net"}, sends, "ok", open_servers.first_line);
   CHECK(reached(open_servers) == "tcp udp");
-  Helper udp_server = start_python(control, python_file("sockets/host_servers.py"));
+  const World second;
+  Helper udp_server = start_python(second, python_file("sockets/host_servers.py"));
   const std::string seen = udp_server.first_line + "\n" + python_file("sockets/every_send.py");
-  CHECK_STATUS(control.python({"--allow-net"}, python_prelude() + seen), 0);
+  CHECK_STATUS(second.python({"--allow-net"}, python_prelude() + seen), 0);
   CHECK(reached(udp_server) == "udp");
 }
 

@@ -1,0 +1,5 @@
+os.mkfifo('fifo'); child = os.fork()
+if child == 0: threading.Thread(target=os.open, args=('fifo', os.O_WRONLY)).start(); time.sleep(60)
+time.sleep(0.3); os.kill(child, signal.SIGSTOP)
+assert os.WIFSTOPPED(os.waitpid(child, os.WUNTRACED)[1])
+os.kill(child, signal.SIGKILL); os.unlink('fifo')

@@ -1,1 +1,0 @@
-s = socket.socket(type=socket.SOCK_DGRAM); s.bind(('127.0.0.1', 0)); c = socket.socket(type=socket.SOCK_DGRAM);c.sendto(b'a', s.getsockname()); s.sendmsg([b'b', b'c'], [], 0, s.recvfrom(9)[1]); assert c.recv(9) == b'bc'
