@@ -18,9 +18,15 @@
 #include <sys/syscall.h>
 
 #include <cerrno>
+#include <cstdio>
 
 #include "child/preload/mark.h"
 
+// A program need have no C library at all, and then calls nothing here.
+#pragma weak __errno_location
+#pragma weak dl_iterate_phdr
+#pragma weak fdopen
+#pragma weak fdopendir
 // Before glibc 2.34 these are in libraries that a program need not have loaded.
 #pragma weak dlsym
 #pragma weak pthread_setcanceltype
@@ -33,6 +39,21 @@ struct Arguments {
   long a, b, c, d, e, f;
 };
 
+void* find_hidden(const char* name) {
+  return &dlsym != nullptr ? dlsym(RTLD_NEXT, name) : old_dlsym(old_dlopen("libc.so.6", RTLD_LAZY), name);
+}
+
+// musl's loader takes open64 for open, and so on, but its dlsym does not.
+void* find_without_64(const char* name) {
+  char shorter[32];
+  char* end = shorter;
+  for (; *name != '\0'; ++name) {
+    if (*name != '6' && *name != '4') *end++ = *name;
+  }
+  *end = '\0';
+  return find_hidden(shorter);
+}
+
 // The definition that this library's hides.
 struct Next {
   const char* name;
@@ -41,14 +62,17 @@ struct Next {
   void* find() {
     void* found = __atomic_load_n(&address, __ATOMIC_RELAXED);
     if (found != nullptr) return found;
-    found = &dlsym != nullptr ? dlsym(RTLD_NEXT, name) : old_dlsym(old_dlopen("libc.so.6", RTLD_LAZY), name);
+    found = find_hidden(name);
+    if (found == nullptr) found = find_without_64(name);
     __atomic_store_n(&address, found, __ATOMIC_RELAXED);
     return found;
   }
 
   long operator()(const Arguments& with) {
     using Function = long (*)(long, long, long, long, long, long);
-    return reinterpret_cast<Function>(find())(with.a, with.b, with.c, with.d, with.e, with.f);
+    if (void* found = find()) return reinterpret_cast<Function>(found)(with.a, with.b, with.c, with.d, with.e, with.f);
+    errno = ENOSYS;  // the program looked for a function that its C library lacks, and found ours
+    return -1;
   }
 };
 
@@ -118,10 +142,6 @@ bool is_fifo(long directory, long path) {
   return system_call(SYS_newfstatat, directory, path, word(&status), 0) == 0 && S_ISFIFO(status.st_mode);
 }
 
-long opens_stream(Next& next, const Arguments& with) {
-  return repeating(next, with, [&] { return is_fifo(AT_FDCWD, with.a) ? fail(ERESTART) + 1 : next(with); }, 0);
-}
-
 // The failed call has filled in the six letters, which `suffix` more follow.
 template <long Arguments::* kSuffix, long kFailure = -1>
 long fills_template(Next& next, const Arguments& with) {
@@ -185,6 +205,25 @@ long creates(Next& next, const Arguments& with) {
   return repeating(next, with, [&] { return is_fifo(AT_FDCWD, with.a) ? fail(ERESTART) : next(with); });
 }
 
+// Negative unless the mode of fopen asks only for plain reading.
+long reading_flags(const char* mode) {
+  long flags = *mode == 'r' ? O_RDONLY : -1;
+  while (flags >= 0 && *++mode != '\0') flags = *mode == 'e' ? O_CLOEXEC : *mode == 'b' || *mode == 't' ? flags : -1;
+  return flags;
+}
+
+long opens_stream(Next& next, const Arguments& with) {
+  const long flags = is_libcs(next) ? reading_flags(reinterpret_cast<const char*>(with.b)) : -1;
+  const long fd = flags >= 0 ? marked_open(AT_FDCWD, with.a, flags) : -EACCES;
+  if (fd == -EINTR && is_fifo(AT_FDCWD, with.a)) return fail(EINTR) + 1;
+  if (needs_supervisor(fd))
+    return repeating(next, with, [&] { return is_fifo(AT_FDCWD, with.a) ? fail(ERESTART) + 1 : next(with); }, 0);
+  if (fd < 0) return fail(-fd) + 1;
+  FILE* stream = fdopen(static_cast<int>(fd), "r");
+  if (stream == nullptr) system_call(SYS_close, fd, 0);
+  return word(stream);
+}
+
 long opens_directory(Next& next, const Arguments& with) {
   constexpr long kFlags = O_RDONLY | O_NONBLOCK | O_DIRECTORY | O_CLOEXEC;
   const long fd = is_libcs(next) ? system_call(SYS_openat, AT_FDCWD, with.a, kFlags, 0, cordon::kOpenMark) : -EACCES;
@@ -246,13 +285,15 @@ constexpr auto sends_to = sends<&Arguments::d>;
   X(execvpe, never_waits) X(fexecve, never_waits) X(socket, never_waits) X(socketpair, never_waits) \
   X(bind, never_waits) X(listen, never_waits) X(connect, connects) X(sendto, sends_to) X(sendmsg, sends_message) \
   X(sendmmsg, sends_to) X(kill, never_waits) X(killpg, never_waits) X(sigqueue, never_waits) \
-  X(setpriority, never_waits) X(sched_setaffinity, never_waits)
+  X(setpriority, never_waits) X(sched_setaffinity, never_waits) X(shm_open, never_waits) X(shm_unlink, never_waits) \
+  X(posix_openpt, never_waits) X(shmget, never_waits) X(shmctl, never_waits) X(raise, never_waits)
 // musl lacks these, and so does an old glibc some.
 #define CORDON_GLIBC_FUNCTIONS(X) \
   X(open64, opens) X(openat64, opens_at) X(__open_2, opens) X(__open64_2, opens) X(__openat_2, opens_at) \
   X(__openat64_2, opens_at) X(creat64, creates) X(fopen64, opens_stream) X(tmpfile64, makes_stream) \
   X(mkstemp64, makes_temporary) X(mkostemp64, makes_temporary) X(mkstemps64, makes_suffixed) \
-  X(mkostemps64, makes_suffixed) X(scandir64, never_waits) X(truncate64, never_waits) X(renameat2, never_waits)
+  X(mkostemps64, makes_suffixed) X(scandir64, never_waits) X(truncate64, never_waits) X(renameat2, never_waits) \
+  X(mknod, never_waits) X(mknodat, never_waits)
 // clang-format on
 
 #define CORDON_NEXT(name, how) Next next_##name{#name, nullptr};
@@ -273,6 +314,7 @@ int note_if_libc(dl_phdr_info* object, size_t /*size*/, void* inside) {
 
 // dlsym takes the loader's lock, which is not safe in a signal handler or beside a dlopen. So it is done with now.
 [[gnu::constructor]] void start() {
+  if (&dl_iterate_phdr == nullptr) return;
   const int before = errno;
   Next anchor{"getppid", nullptr};
   dl_iterate_phdr(note_if_libc, anchor.find());

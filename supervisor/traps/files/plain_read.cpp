@@ -13,8 +13,8 @@ bool is_plain_read(const TrapContext& context, Call& call) {
   std::string path;
   try {
     path = spell_from_root(call, at ? call.integer(0) : AT_FDCWD, call.string(at ? 1 : 0));
-  } catch (const CallError&) {
-    return false;
+  } catch (const CallError& failure) {
+    return failure.error == EACCES;  // the program may be executed but not read, and its memory is closed too
   }
   if (path.empty() || is_within(path, "/dev")) return false;
   // With no symlink on the way, the spelling is the canonical path.

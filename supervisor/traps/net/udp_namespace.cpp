@@ -91,6 +91,7 @@ std::unique_ptr<UdpNamespace> UdpNamespace::create(const std::vector<IpAddress>&
   ifreq loopback{.ifr_ifrn = {"lo"}};
   loopback.ifr_flags = IFF_UP;
   if (!opened || made->cookie_ == 0 || ::ioctl(control.get(), SIOCSIFFLAGS, &loopback) != 0) return nullptr;
+  if (!made->make_socket(AF_INET, SOCK_DGRAM)) return nullptr;  // setns may be refused
   for (const IpAddress& resolver : resolvers) {
     const int family = resolver.is_v4() ? AF_INET : AF_INET6;
     Fd socket = made->make_socket(family, SOCK_DGRAM);
