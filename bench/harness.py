@@ -29,7 +29,13 @@ def scratch_directory() -> tempfile.TemporaryDirectory[str]:
 class Bench:
     cordon: str
     root: Path
+    variants: Sequence[str] = ()
+    other_cordon: str = ""
+    only: Sequence[str] = ()
     missed: list[str] = field(default_factory=list)
+
+    def wants(self, job: str) -> bool:
+        return not self.only or job in self.only
 
     def directory(self, name: str) -> Path:
         path = self.root / name
@@ -59,11 +65,15 @@ class Bench:
             print(f"skipped: {program} is not installed")
         return found
 
-    def timed(self, argv: Argv, cwd: Path, environment: Mapping[str, str] | None = None) -> Callable[[], float]:
+    def timed(
+        self, argv: Argv, cwd: Path, environment: Mapping[str, str] | None = None, reset: str = ""
+    ) -> Callable[[], float]:
         """A function that runs the command once, insists on success, and returns the seconds it took."""
         chosen = environment or self.environment()
 
         def once() -> float:
+            if reset:
+                subprocess.run(reset, shell=True, cwd=cwd, check=True)
             start = time.perf_counter()
             subprocess.run(argv, cwd=cwd, env=chosen, check=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
             return time.perf_counter() - start
@@ -91,4 +101,4 @@ class Bench:
             target = f"target {bound}: {'met' if met else 'MISSED'}"
             if not met:
                 self.missed.append(name)
-        print(f"{name:<58}{value:>9.2f} {unit:<14}{target}".rstrip(), flush=True)
+        print(f"{name:<64}{value:>9.2f} {unit:<14}{target}".rstrip(), flush=True)

@@ -20,6 +20,8 @@ std::vector<TrapPlan> usual_plans() {
           std::pair{Watch::refusals, true}, std::pair{Watch::all, true}}) {
       all.push_back({.supervised = true, .landlock_abi = version, .watch = watch, .trap_exec = trap_exec});
     }
+    // The -dev profiles.
+    all.push_back({.supervised = true, .landlock_abi = version, .watch = Watch::writes, .trap_directories = true});
   }
   return all;
 }
@@ -36,9 +38,10 @@ int main(int argc, char** argv) {
     const Filter filter = compile_filter(plan);
     for (const sock_filter& step : filter)
       instructions += fmt::format("{{{},{},{},{}U}},\n", step.code, step.jt, step.jf, step.k);
-    filters +=
-        fmt::format("{{{{.supervised = true, .landlock_abi = {}, .watch = Watch{{{}}}, .trap_exec = {}}}, {}, {}}},\n",
-                    plan.landlock_abi, static_cast<int>(plan.watch), plan.trap_exec, count, filter.size());
+    filters += fmt::format(
+        "{{{{.supervised = true, .landlock_abi = {}, .watch = Watch{{{}}}, "
+        ".trap_directories = {}, .trap_exec = {}}}, {}, {}}},\n",
+        plan.landlock_abi, static_cast<int>(plan.watch), plan.trap_directories, plan.trap_exec, count, filter.size());
     count += filter.size();
   }
   replace_file(argv[1],

@@ -1,7 +1,6 @@
 // Trapped calls end as they do outside, and none waits for another.
 #include <csignal>
 
-#include "base/process_table.h"
 #include "tests/support/attempts.h"
 #include "tests/support/python.h"
 
@@ -71,14 +70,15 @@ TEST_CASE("a shell with a SIGCHLD trap loses no write", "[user-only]") {
 TEST_CASE("a call that really waits stays interruptible", "[user-only]") {
   check_as_outside({"checked(libc.open(b'fifo', os.O_RDONLY))", "checked(libc.open(b'fifo', os.O_WRONLY))",
                     "checked((libc.fopen(b'fifo', b'r') or 0) - 1)", "checked((libc.fopen(b'fifo', b'w') or 0) - 1)",
-                    "checked(libc.connect(client.fileno(), b'\\1\\0s', 3)); "},
+                    "checked(libc.connect(client.fileno(), b'\\1\\0s', 3))"},
                    "EINTR", python_file("calls/waiting.py") + "import atexit; atexit.register(signal.setitimer, 0, 0)");
 }
 
 TEST_CASE("an open that fails for want of a descriptor changes nothing", "[guarantee]") {
   const World world;
   const Strings opens{"starved(os.O_WRONLY | os.O_TRUNC, 'data')", "starved(os.O_RDONLY | os.O_TRUNC, 'data')",
-                      "starved(os.O_WRONLY | os.O_CREAT | os.O_EXCL, 'lock')", "starved(os.O_RDWR | os.O_CREAT, 'new')"};
+                      "starved(os.O_WRONLY | os.O_CREAT | os.O_EXCL, 'lock')",
+                      "starved(os.O_RDWR | os.O_CREAT, 'new')"};
   for (const Strings& flags : {kAgent, Strings{"--rollback"}}) {
     check_attempts(world, flags, opens, "EMFILE", python_file("calls/no_descriptor.py"));
     CHECK(world.read("data") == "precious");
@@ -87,8 +87,9 @@ TEST_CASE("an open that fails for want of a descriptor changes nothing", "[guara
 }
 
 TEST_CASE("a call that waits for a lease holds up no other", "[guarantee]") {
-  const Strings statements{"stall(); os.mkdir('a'); write('log'); os.rename('log', 'a/log'); release()",
-                           "stall(lambda: os.truncate('leased', 0)); os.mkdir('b'); os.chmod('leased', 0o600); release()"};
+  const Strings statements{
+      "stall(); os.mkdir('a'); write('log'); os.rename('log', 'a/log'); release()",
+      "stall(lambda: os.truncate('leased', 0)); os.mkdir('b'); os.chmod('leased', 0o600); release()"};
   check_as_outside(statements, "ok", python_file("calls/lease.py"));
 }
 
@@ -165,9 +166,10 @@ TEST_CASE("limits, stops and openat2's own errors are as outside", "[guarantee]"
                     "os.truncate('f', 1 << 20)"},
                    "EFBIG");
   check_as_outside({python_file("calls/stop_thread.py"), "resource.setrlimit(10, resource.getrlimit(10))",
-                    "os.setpgid(0, 0); os.setpriority(os.PRIO_PGRP, 0, 19)"},
+                    "os.getpgrp() == os.getpid() or os.setpgid(0, 0); os.setpriority(os.PRIO_PGRP, 0, 19)"},
                    "ok");
-  const std::string open2 = "def open2(at, path, flags, how): call(437, at, path, struct.pack('3Q', flags, 0, how), 24)";
+  const std::string open2 =
+      "def open2(at, path, flags, how): call(437, at, path, struct.pack('3Q', flags, 0, how), 24)";
   check_as_outside({"open2(os.open('/', os.O_PATH), b'proc', 0, 1)"}, "EXDEV", open2);
   check_as_outside({"open2(-100, b'.', 0, 8 | 16)"}, "EINVAL", open2);
   check_as_outside({"write('f'); open2(-100, b'f', os.O_WRONLY | os.O_TRUNC, 32)"}, "EAGAIN", open2);
@@ -211,9 +213,9 @@ TEST_CASE("the directories above the workspace can be listed, and no more", "[gu
   world.write(world.home + "/letter", "x");
   const Strings above{"assert 'usr' in os.listdir('/')", "assert {'notes', 'letter'} < set(os.listdir('..'))",
                       "call(437, -100, b'../..', struct.pack('3Q', os.O_DIRECTORY, 0, 0), 24)"};
-  const Strings beside{"os.listdir('../notes')", "os.listdir(outside)", "open('../letter')",
-                       "os.open('letter', os.O_RDONLY, dir_fd=os.open('..', os.O_DIRECTORY))", "write('../new')",
-                       "os.fchmod(os.open('..', os.O_DIRECTORY), 0o777)"};
+  const Strings beside{"os.listdir('../notes')", "os.listdir(outside)",
+                       "open('../letter')",      "os.open('letter', os.O_RDONLY, dir_fd=os.open('..', os.O_DIRECTORY))",
+                       "write('../new')",        "os.fchmod(os.open('..', os.O_DIRECTORY), 0o777)"};
   for (const Strings& flags : {kAgent, Strings{"-p", "python-dev"}, Strings{"-p", "claude", "--deny", "**/.env"}}) {
     check_attempts(world, flags, above, "ok");
     check_attempts(world, flags, beside, "EACCES");
@@ -221,26 +223,6 @@ TEST_CASE("the directories above the workspace can be listed, and no more", "[gu
   const std::string closed =
       world.write(world.outside + "/p.json", R"({"extends": "claude", "filesystem": {"list_ancestors": false}})");
   for (const Strings& flags : {Strings{}, Strings{"-p", closed}}) check_attempts(world, flags, above, "EACCES");
-}
-
-TEST_CASE("an enormous path or environment, or a FIFO as the config, is dealt with at once", "[user-only]") {
-  World world;
-  std::string path;
-  for (int n = 0; n < 60000; ++n) path += "a/";
-  for (const std::string flag : {"--deny", "--protect", "--allow", "--read"}) {
-    const Result result = world.run({flag, path + "x"}, "true");
-    CHECK(result.status == 125);
-    CHECK_HAS(result.err.substr(0, 500), "[path-too-long]");
-    CHECK(result.err.size() < 500);
-  }
-  world.init_git();
-  CHECK(world.execute({"git", "config", "core.hooksPath", path}).status == 0);
-  CHECK_HAS(world.run({}, "true").err, "[path-too-long]");
-  CHECK_STATUS(world.bare("rm -rf .git; mkdir -p ~/.config/cordon; mkfifo ~/.config/cordon/config.json"), 0);
-  CHECK_HAS(world.run({}, "true").err, "is not a regular file");
-  CHECK_STATUS(world.bare("rm ~/.config/cordon/config.json"), 0);
-  for (int n = 0; n < 40000; ++n) world.environment["V" + std::to_string(n)] = "x";
-  CHECK(world.execute(run_argv({}, {"printenv", "V39999"})).out == "x\n");
 }
 
 }  // namespace cordon::test

@@ -46,7 +46,8 @@ TEST_CASE("an allowed read needs no supervisor, and a refused one is explained o
   run->send("\n");
   const Result result = run->wait();
   CHECK_HAS(result.out, "EACCES\nEACCES\n");
-  for (const std::string name : {"", "/a", "/b"}) CHECK_HAS(result.err, world.outside + name + ": outside the readable");
+  for (const std::string name : {"", "/a", "/b"})
+    CHECK_HAS(result.err, world.outside + name + ": outside the readable");
 }
 
 TEST_CASE("a forged mark gains nothing", "[guarantee]") {
@@ -118,7 +119,8 @@ TEST_CASE("fakeroot, faketime and the user's own library see each call", "[user-
   World world;
   need_program("fakeroot");
   need_program("faketime");
-  CHECK(check_as_outside(world, "fakeroot sh -c 'echo >f; chown 7:8 f; mknod n c 1 3; stat -c %u:%g f; stat -c %F n; rm n'") ==
+  CHECK(check_as_outside(world,
+                         "fakeroot sh -c 'echo >f; chown 7:8 f; mknod n c 1 3; stat -c %u:%g f; stat -c %F n; rm n'") ==
         "7:8\ncharacter special file\n");
   CHECK(check_as_outside(world, "faketime 2001-02-03 sh -c 'date +%F >d; cat d'") == "2001-02-03\n");
   compile(world, "gcc", "redirect.c", "-shared -fPIC -o redirect.so");

@@ -33,7 +33,8 @@ const Strings kWithoutSending{"pair()", "pair(socket.AF_INET6, '::')",
 void check_hears_nothing(const World& world, const Strings& flags, const std::string& heard = "heard 0") {
   const auto run = world.start(run_argv(flags, {"python3", "-c", python_prelude() + python_file("udp/autobind.py")}));
   check_bare_attempts(
-      world, {"for port in " + run->read_line() + ": socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', port))"},
+      world,
+      {"for port in " + run->read_line() + ": socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', port))"},
       "ok");
   CHECK_HAS(run->wait().out, heard);
 }
@@ -63,7 +64,8 @@ TEST_CASE("a UDP socket gives no say over interfaces or netfilter", "[guarantee]
   check_attempts(world, {}, {"interface(0x8914)", "interface(0x8922, struct.pack('i', 1400))", "interface(0x894c)"},
                  "ENOTSUP", setup);
   check_attempts(world, {}, {"udp().setsockopt(0, 64, bytes(96))", "udp().getsockopt(0, 64, 84)"}, "EPERM", setup);
-  check_attempts(world, {}, {"interface(0x8913)", "interface(0x8921)", "udp().getsockopt(0, socket.IP_TTL)"}, "ok", setup);
+  check_attempts(world, {}, {"interface(0x8913)", "interface(0x8921)", "udp().getsockopt(0, socket.IP_TTL)"}, "ok",
+                 setup);
 }
 
 TEST_CASE("on an old kernel without namespaces a UDP socket can be bound, and sends nothing", "[vm]") {
@@ -75,7 +77,8 @@ TEST_CASE("on an old kernel without namespaces a UDP socket can be bound, and se
   Helper servers = start_python(world, python_file("sockets/host_servers.py"));
   const std::string prelude = python_prelude() + servers.first_line + "\n";
   CHECK_STATUS(world.python({}, prelude + python_file("sockets/every_send.py")), 0);
-  const Result told = world.python({}, prelude + "socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', udp))");
+  const Result told =
+      world.python({}, prelude + "socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', udp))");
   CHECK_HAS(told.err, "UDP cannot be confined here without user namespaces");
   CHECK(servers.process->wait().out.ends_with("reached:\n"));
 }
