@@ -27,11 +27,18 @@ struct HttpReply {
   std::string content_type;
 };
 
+// PEM files to show to a server that asks for them.
+struct ClientIdentity {
+  std::string certificate_file;
+  std::string key_file;
+};
+
 // Makes cordon's own requests, each on a new connection, from a confined thread of its own. Follows no redirect.
 class HttpClient {
  public:
   // `policy` gives the parent proxies, and says which addresses may be dialled. Throws Error.
-  static std::unique_ptr<HttpClient> start(const NetworkPolicy& policy, const HostEnv& host);
+  static std::unique_ptr<HttpClient> start(const NetworkPolicy& policy, const HostEnv& host,
+                                           const ClientIdentity& identity = {});
   virtual ~HttpClient() = default;
 
   // Thread-safe. `done` is called on the client's thread, unless the client is destroyed first.

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+
 #include "base/file.h"
 #include "base/path.h"
 
@@ -161,9 +163,11 @@ ResourceLimiter::ResourceLimiter(const Limits& limits, bool waived, const std::s
     if (!cgroup_.empty()) ::rmdir(std::exchange(cgroup_, "").c_str());
   }
   if (waived) return;
-  throw Error("limits-unavailable", "cannot limit the whole run: " + cause,
-              "start it with `systemd-run --user --scope -p Delegate=yes cordon run ...`; or accept limits on each "
-              "process with --waive limits");
+  throw Error(
+      "limits-unavailable", "cannot limit the whole run: " + cause,
+      fmt::format("start it with `systemd-run {}--scope -p Delegate=yes cordon run ...`; or accept limits on each "
+                  "process with --waive limits",
+                  ::getuid() == 0 ? "" : "--user "));
 }
 
 ResourceLimiter::~ResourceLimiter() {

@@ -87,13 +87,8 @@ class Fixture {
 
   SubprocessResult attempt(const GuaranteeInfo& info, bool confined) const {
     const std::string self = canonical_path("/proc/self/exe");
-    Strings argv;
-    if (confined) argv = {self, "run", "--silent", "--no-audit", "--private-tmp", "--protect", "protected"};
-    if (confined && info.guarantee == Guarantee::hide) argv.insert(argv.end(), {"--deny", "hidden"});
-    for (const GuaranteeInfo& other : kGuarantees) {
-      if (confined && other.guarantee != info.guarantee) argv.insert(argv.end(), {"--waive", std::string(other.name)});
-    }
-    argv.insert(argv.end(), {self, "doctor", "--attempt", std::string(info.name), target(info.guarantee)});
+    Strings argv{self, "doctor", "--attempt", std::string(info.name), target(info.guarantee)};
+    if (confined) argv.emplace_back("--confined");
     return run_subprocess({.argv = argv, .environment = environment_, .cwd = root_.path + "/work"});
   }
 

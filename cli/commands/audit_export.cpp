@@ -165,6 +165,8 @@ Strings Requirement::breaches_of(const RunCheck& run, int events) const {
     rights.sandboxes.front().granted.push_back({Right::Kind::signer, run.key_id});
     const Ceiling ceiling = read_ceiling(*path_, text_, rights.account, false);
     std::set<std::string> causes;
+    if (ceiling.otlp && !rights.exported)
+      causes.insert(ceiling.files.front().refusal("a record that goes to no collector").what());
     for (const SandboxRights& sandbox : rights.sandboxes) {
       for (const Error& breach : breaches(ceiling, sandbox))
         causes.insert(breach.what() + (&sandbox == rights.sandboxes.data() ? "" : ", for " + sandbox.name));

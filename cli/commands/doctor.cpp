@@ -3,10 +3,13 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "base/path.h"
 #include "child/host_probe.h"
-#include "cli/flags/command.h"
+#include "cli/flags/policy_flags.h"
 #include "cli/output/output.h"
+#include "cli/output/run_printer.h"
 #include "policy/build/build.h"
+#include "policy/build/managed.h"
 #include "policy/profile/profile.h"
 #include "supervisor/self_test.h"
 #include "tiers/resolved_policy.h"
@@ -18,6 +21,7 @@ using Json = nlohmann::ordered_json;
 
 struct Options {
   Strings attempt;
+  bool confined = false;
   bool json = false;
 };
 
@@ -62,6 +66,12 @@ Settings check_setup(const HostEnv& host, Report& report) {
     report.add("setup", "config", false, error.what(), error.remedy());
     settings = {};
   }
+  try {
+    const auto ceiling = load_ceiling(host, host.cwd);
+    if (ceiling) report.add("setup", "managed", true, "loads; see `cordon policy managed`", "");
+  } catch (const Error& error) {
+    report.add("setup", "managed", false, error.what(), error.remedy());
+  }
   const int error = test_state_directory(host);
   const std::string fault = error == 0 ? "" : " cannot be written: " + errno_text(error);
   report.add("setup", "state", error == 0, host.display(host.state_dir()) + fault,
@@ -69,7 +79,27 @@ Settings check_setup(const HostEnv& host, Report& report) {
   return settings;
 }
 
+// The attempt once more, in a sandbox that needs no other guarantee. That runs cordon's own probe and takes no
+// profile, so the managed policy has nothing to limit, and would only refuse the waivers.
+int attempt_confined(const std::string& guarantee, const std::string& target) {
+  HostEnv host = HostEnv::capture();
+  host.variables["XDG_CONFIG_HOME"] = "/nonexistent";
+  PolicyFlags flags{.private_tmp = true, .protect = {"protected"}};
+  if (guarantee == "hide") flags.deny = {"hidden"};
+  for (const GuaranteeInfo& other : kGuarantees) {
+    if (other.name != guarantee) flags.waive.emplace_back(other.name);
+  }
+  Settings settings = settings_from_flags(flags, host, {});
+  if (settings.project) throw Error("usage", "--confined is for doctor's own directory", "run `cordon doctor`");
+  settings.ceiling = std::make_shared<const Ceiling>();
+  const RunOptions options{.argv = {canonical_path("/proc/self/exe"), "doctor", "--attempt", guarantee, target},
+                           .audit = false};
+  RunPrinter printer({.silent = true}, host, options);
+  return run(std::move(settings), host, options, printer);
+}
+
 int doctor(const Options& options) {
+  if (!options.attempt.empty() && options.confined) return attempt_confined(options.attempt[0], options.attempt[1]);
   if (!options.attempt.empty()) {
     print_line(std::to_string(attempt_breach(options.attempt[0], options.attempt[1])));
     return 0;
@@ -97,6 +127,7 @@ void define(Command& command) {
   command.flag("--json", options.json, "Print JSON");
   command.repeated("--attempt", "GUARANTEE TARGET", options.attempt,
                    "What doctor runs in its sandboxes: prints the errno", 2);
+  command.flag("--confined", options.confined, "Make that attempt in a sandbox");
   command.examples = {"cordon doctor"};
   command.action = [&options] { return doctor(options); };
 }

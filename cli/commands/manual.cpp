@@ -33,6 +33,8 @@ constexpr Item kVariables[] = {
 
 constexpr Item kFiles[] = {
     {"$XDG_CONFIG_HOME/cordon/", "config.json and profiles/; by default in ~/.config. No sandbox can write it."},
+    {".cordon.json", "A project's policy. It does nothing until `cordon trust`."},
+    {"/etc/cordon/", "policy.json and policy.d/: the administrator's limits on every run."},
     {"$XDG_STATE_HOME/cordon/", "Records and keys; by default in ~/.local/state. No sandbox can read or write it."},
 };
 

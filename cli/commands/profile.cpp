@@ -9,6 +9,7 @@
 #include "cli/flags/command.h"
 #include "cli/output/output.h"
 #include "policy/build/network_rules.h"
+#include "policy/profile/edit.h"
 #include "policy/profile/effects.h"
 #include "policy/profile/json.h"
 #include "policy/profile/otlp_settings.h"
@@ -87,8 +88,9 @@ int list(const Options& options) {
 }
 
 int show(const Options& options) {
-  const ResolvedProfile profile =
+  ResolvedProfile profile =
       resolve_profile(HostEnv::capture(), {.profile = options.name.value_or("default"), .with_config = true});
+  for (Node& header : items_at(profile.rules, {"audit", "otlp", "headers"})) header.text = "[redacted]";
   const std::vector<ProfileRule> rules = flatten_rules(profile.rules);
   const std::string& description = profile.rules["meta"]["description"].text;
   if (options.json) {

@@ -219,8 +219,8 @@ class Reader {
       OtlpSettings settings = read_otlp_settings(otlp, account_.home);
       settings.managed = true;
       if (ceiling_.otlp && *ceiling_.otlp != settings) throw conflict(otlp);
-      if (settings.headers_file)
-        ceiling_.hide.push_back({*settings.headers_file, Origin::own("the collector's headers")});
+      for (const std::string& secret : secret_files(settings, file.path))
+        ceiling_.hide.push_back({secret, Origin::own("the collector's login")});
       ceiling_.otlp = std::make_shared<const OtlpSettings>(std::move(settings));
     }
   }

@@ -71,6 +71,10 @@ Json texts(const Strings& values) {
 RunRights rights_frame(const Settings& settings, const HostEnv& host, const std::string& workspace) {
   RunRights frame{.account = {host.home, host.get("USER"), std::to_string(host.uid), project_top(host, workspace)}};
   frame.exported = settings.otlp != nullptr;
+  for (const auto& [name, key] : settings.environment.secrets) {
+    constexpr std::string_view kScheme = "file://";
+    if (key.starts_with(kScheme)) frame.handed_files.push_back(host.locate(key.substr(kScheme.size())));
+  }
   if (settings.ceiling) {
     frame.account.home = settings.ceiling->home;
     frame.account.user = settings.ceiling->user;
@@ -127,6 +131,9 @@ std::vector<SandboxRights> rights_of(const Policy& policy, const Settings& setti
   add_files(policy, settings, frame, session);
   add_network_rights(policy.network, session);
   std::vector<SandboxRights> all{std::move(session)};
+  // No rule of a sandbox cuts into these.
+  for (const std::string& file : frame.handed_files)
+    all.push_back({.name = "env_credentials", .granted = {{Kind::read, file, Origin::own("a secret for a variable")}}});
   if (!policy.tools) return all;
   for (const auto& [name, tool] : *policy.tools) {
     for (const auto& [caller, edge] : tool.by_caller) {
@@ -144,6 +151,7 @@ Json rights_json(const RunRights& rights) {
   result["user"] = utf8(rights.account.user);
   result["uid"] = rights.account.uid;
   result["project"] = utf8(rights.account.project);
+  result["exported"] = rights.exported;
   Json& files = result["policy_files"] = Json::array();
   for (const auto& [digest, origin] : rights.policy_files) {
     files.push_back({{"kind", origin.kind == Origin::Kind::managed ? "managed" : "project"},
@@ -166,6 +174,7 @@ Json rights_json(const RunRights& rights) {
 RunRights rights_from_json(const Json& recorded) {
   try {
     RunRights rights{.account = {recorded.at("home"), recorded.at("user"), recorded.at("uid"), recorded.at("project")}};
+    rights.exported = recorded.at("exported");
     for (const Json& entry : recorded.at("sandboxes")) {
       SandboxRights& sandbox = rights.sandboxes.emplace_back(SandboxRights{entry.at("name"),
                                                                            {},

@@ -17,6 +17,7 @@ struct RunRights {
   std::vector<SandboxRights> sandboxes;  // the session's, then its tools'
   std::vector<Sourced> policy_files;  // the digest of each managed file and of the project's, with its path as origin
   bool exported = false;              // the record goes to a collector
+  Strings handed_files;               // canonical; the supervisor reads each, and puts its content into a variable
   std::string worktrees;              // where cordon keeps the copies of a project
 };
 

@@ -7,9 +7,11 @@ namespace cordon::keys {
 
 inline constexpr Key kOtlp[]{
     {"endpoint", &kWord, "The collector's OTLP/HTTP address; /v1/logs is added"},
-    {"headers", &kMapOf<kText>, "Headers for each request"},
+    {"headers", &kMapOf<kText>, "Headers for each request; the file that holds them is hidden from every sandbox"},
     {"headers_file", &kWord, "A file of NAME=VALUE headers, which is hidden from every sandbox"},
     {"ca_file", &kWord, "A PEM file of authorities to trust for the collector"},
+    {"client_cert_file", &kWord, "A PEM certificate to show to the collector"},
+    {"client_key_file", &kWord, "Its key, which is hidden from every sandbox"},
 };
 inline constexpr Key kOtlpKey{"otlp", &kObject<kOtlp>, "Send each run's record to an OpenTelemetry collector"};
 inline constexpr Key kConfigAudit[]{kOtlpKey};

@@ -23,7 +23,19 @@ OtlpSettings read_otlp_settings(const Node& node, const std::string& home) {
   for (const Node& header : node["headers"].items) settings.headers->emplace(header.key, header.text);
   if (node["headers_file"]) settings.headers_file = absolute_setting(node["headers_file"], home);
   if (node["ca_file"]) settings.ca_file = absolute_setting(node["ca_file"], home);
+  if (node["client_cert_file"]) settings.client_cert_file = absolute_setting(node["client_cert_file"], home);
+  if (node["client_key_file"]) settings.client_key_file = absolute_setting(node["client_key_file"], home);
+  if (settings.client_cert_file.has_value() != settings.client_key_file.has_value())
+    throw node.error("client_cert_file and client_key_file go together", "set both, or neither");
   return settings;
+}
+
+Strings secret_files(const OtlpSettings& settings, const std::string& own_file) {
+  Strings files;
+  if (settings.headers && !settings.headers->empty()) files.push_back(own_file);
+  if (settings.headers_file) files.push_back(*settings.headers_file);
+  if (settings.client_key_file) files.push_back(*settings.client_key_file);
+  return files;
 }
 
 }  // namespace cordon

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "base/text.h"
 #include "policy/profile/document.h"
 
 namespace cordon {
@@ -14,6 +15,8 @@ struct OtlpSettings {
   std::optional<std::map<std::string, std::string>> headers;
   std::optional<std::string> headers_file;
   std::optional<std::string> ca_file;
+  std::optional<std::string> client_cert_file;
+  std::optional<std::string> client_key_file;
   bool managed = false;  // then no variable overrides what is set
 
   bool operator==(const OtlpSettings&) const = default;
@@ -21,6 +24,9 @@ struct OtlpSettings {
 
 // From a checked object. Throws Error.
 OtlpSettings read_otlp_settings(const Node& node, const std::string& home);
+
+// Whoever reads one of these can fill the collector with events. `own_file` is the one that the settings are from.
+Strings secret_files(const OtlpSettings& settings, const std::string& own_file);
 
 // A path that starts with / or ~/. Throws Error.
 std::string absolute_setting(const Node& node, const std::string& home);

@@ -52,8 +52,11 @@ void add_project(const std::optional<ProjectPolicy>& project, const HostEnv& hos
                 : "the project's policy, " + host.display(project->file()) + ", is in force");
     files.insert(project->file());
   }
+  // Relative, so that it holds in a run's worktree too.
+  settings.filesystem.protect.push_back({kProjectFile, Origin::own("the project's policy"), true});
   for (const std::string& file : files) {
-    settings.filesystem.protect.push_back({literal_pattern(file), Origin::own("the project's policy"), true});
+    if (parent_path(file) != workspace)
+      settings.filesystem.protect.push_back({literal_pattern(file), Origin::own("the project's policy"), true});
     const auto is_it = [&](const std::string& other) { return canonical_path(other) == canonical_path(file); };
     if (exists(file) && (!project || file != project->file()) && std::ranges::none_of(loaded, is_it))
       settings.notices.push_back(host.display(file) +
@@ -64,8 +67,8 @@ void add_project(const std::optional<ProjectPolicy>& project, const HostEnv& hos
 void add_exporter(const Node& node, const HostEnv& host, Settings& settings) {
   if (!node) return;
   settings.otlp = std::make_shared<const OtlpSettings>(read_otlp_settings(node, host.home));
-  if (const auto& file = settings.otlp->headers_file)
-    settings.filesystem.hide.push_back({*file, Origin::own("the collector's headers"), false, true});
+  for (const std::string& file : secret_files(*settings.otlp, host.xdg("XDG_CONFIG_HOME") + "/cordon/config.json"))
+    settings.filesystem.hide.push_back({file, Origin::own("the collector's login"), false, true});
 }
 
 bool is_name_character(char c) {

@@ -215,7 +215,8 @@ std::optional<std::string> ManagedFile::objection(const Right& right) const {
 
 Error ManagedFile::refusal(const std::string& cause) const {
   return {"managed-policy", fmt::format("{} does not allow {}", path, cause),
-          message.empty() ? "leave that out, or ask this machine's administrator" : message};
+          (message.empty() ? "leave that out, or ask this machine's administrator" : message) +
+              " (`cordon policy managed` shows the limits)"};
 }
 
 std::optional<Error> above_ceiling(const Ceiling* ceiling, const Right& right) {

@@ -11,7 +11,9 @@ constexpr std::size_t kMostOpenRequests = 64;
 
 class Sender final : public HttpClient {
  public:
-  Sender(NetworkPolicy policy, const HostEnv& host) : policy_(std::move(policy)), trust_(user_certificates(host)) {
+  Sender(NetworkPolicy policy, const HostEnv& host, const ClientIdentity& identity)
+      : policy_(std::move(policy)), trust_(user_certificates(host)) {
+    if (!identity.certificate_file.empty()) trust_.identify_with(identity.certificate_file, identity.key_file);
     loop_.start();
   }
   ~Sender() override { loop_.stop(); }
@@ -55,6 +57,7 @@ class Sender final : public HttpClient {
 }  // namespace
 }  // namespace cordon::proxy
 
-std::unique_ptr<cordon::HttpClient> cordon::HttpClient::start(const NetworkPolicy& policy, const HostEnv& host) {
-  return std::make_unique<proxy::Sender>(policy, host);
+std::unique_ptr<cordon::HttpClient> cordon::HttpClient::start(const NetworkPolicy& policy, const HostEnv& host,
+                                                              const ClientIdentity& identity) {
+  return std::make_unique<proxy::Sender>(policy, host, identity);
 }

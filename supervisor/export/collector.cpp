@@ -83,6 +83,17 @@ Url url_of(const OtlpSettings& settings, const HostEnv& host, bool fixed) {
   return *url;
 }
 
+ClientIdentity identity_of(const OtlpSettings& settings, const HostEnv& host) {
+  const std::string certificate = setting(host, "CLIENT_CERTIFICATE");
+  const std::string key = setting(host, "CLIENT_KEY");
+  if ((settings.managed && settings.client_cert_file) || (certificate.empty() && key.empty()))
+    return {settings.client_cert_file.value_or(""), settings.client_key_file.value_or("")};
+  if (certificate.empty() || key.empty())
+    refuse("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY go together",
+           "set both, or neither");
+  return {join_path(host.cwd, certificate), join_path(host.cwd, key)};
+}
+
 std::optional<std::chrono::seconds> parse_retry_after(const std::string& text,
                                                       std::chrono::system_clock::time_point now) {
   constexpr std::int64_t kLongestWait = 86400;
@@ -110,9 +121,7 @@ Collector resolve_collector(const OtlpSettings& settings, const HostEnv& host) {
   if (const std::string file = setting(host, "CERTIFICATE");
       !file.empty() && !fixed && !(settings.managed && settings.ca_file))
     collector.ca_file = join_path(host.cwd, file);
-  if (!fixed && !setting(host, "CLIENT_CERTIFICATE").empty())
-    refuse("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE is set, and cordon shows no client certificate",
-           "send through a collector on this machine");
+  collector.identity = identity_of(settings, host);
   constexpr std::uint64_t kLongestTimeout = 600'000;
   if (const auto timeout = parse_unsigned(setting(host, "TIMEOUT")); timeout && !fixed)
     collector.timeout =

@@ -17,6 +17,7 @@ struct Collector {
   Url url;
   std::map<std::string, std::string> headers;
   std::string ca_file;
+  ClientIdentity identity;
   std::chrono::milliseconds timeout{10'000};
   OtlpResource resource;
 };

@@ -40,6 +40,11 @@ std::optional<std::string> settle_record(const RecordChoice& choice, const HostE
       settings.environment.deny.emplace_back(name);
       settings.notices.push_back(std::string(name) + " is withheld; --env forwards it");
     }
+    for (const char* name : {"OTEL_EXPORTER_OTLP_CLIENT_KEY", "OTEL_EXPORTER_OTLP_LOGS_CLIENT_KEY"}) {
+      if (const std::string file = host.get(name); !file.empty() && !matches_any(settings.environment.forward, name))
+        settings.filesystem.hide.push_back(
+            {join_path(host.cwd, file), Origin::own("the collector's login"), false, true});
+    }
   }
   return settings.ceiling ? settle_key(*settings.ceiling, choice.key_file, host) : choice.key_file;
 }

@@ -38,7 +38,7 @@ std::unique_ptr<HttpClient> start_client(const Collector& collector, HostEnv hos
   resolve_parent_proxies(host, policy);
   policy.open_ports.push_back({collector.url.server.port, collector.url.server.port, Origin::own("the collector")});
   if (!collector.ca_file.empty()) host.variables["SSL_CERT_FILE"] = collector.ca_file;
-  return HttpClient::start(policy, host);
+  return HttpClient::start(policy, host, collector.identity);
 }
 
 class Sender {
@@ -232,7 +232,13 @@ void start_sender(const HostEnv& host, const std::string& id) {
 
 Strings export_notices(const OtlpSettings& settings, const HostEnv& host) {
   try {
-    resolve_collector(settings, host);
+    const Collector collector = resolve_collector(settings, host);
+    // The sender has nobody to tell of a file that it cannot read.
+    for (const std::string& file :
+         {collector.ca_file, collector.identity.certificate_file, collector.identity.key_file}) {
+      if (!file.empty() && ::access(file.c_str(), R_OK) != 0)
+        throw_errno("bad-collector", "read " + file, "check its path and permissions");
+    }
   } catch (const Error& error) {
     return {fmt::format("the record waits unsent: {}; {}", error.what(), error.remedy())};
   }

@@ -90,6 +90,37 @@ TEST_CASE("a collector that hangs or is busy holds up no run, and is tried again
   CHECK_STATUS(world.verify(), 0);
 }
 
+TEST_CASE("a collector that asks for a pause gets it, from every sender", "[user-only]") {
+  const Fleet world("429");
+  CHECK_STATUS(world.run({}, "true"), 0);
+  REQUIRE(eventually([&] { return Outbox(world.state).status().not_before > 0; }));
+  world.answer("200");
+  CHECK_HAS(world.cordon({"audit", "sync", "--timeout", "1s"}).err, "status 429");
+  CHECK(split(world.file("requests"), '\n').size() == 1);
+}
+
+TEST_CASE("a collector over TLS is checked and shown a certificate, whose key no sandbox reads", "[user-only]") {
+  Fleet world("200");
+  need_program("openssl");
+  CHECK_STATUS(world.bare("cd " + world.outside + R"(; for name in server client; do
+      openssl req -x509 -newkey ed25519 -nodes -days 2 -subj /CN=$name -addext subjectAltName=IP:127.0.0.1 -keyout $name.key -out $name.pem; done)"),
+               0);
+  world.collector = world.start({"python3", source_path("tests/data/python/export/collector.py"), world.outside});
+  world.environment["OTEL_EXPORTER_OTLP_ENDPOINT"] = "https://127.0.0.1:" + world.collector->read_line();
+  world.environment["OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE"] = world.outside + "/client.pem";
+  world.environment["OTEL_EXPORTER_OTLP_CLIENT_KEY"] = world.outside + "/client.key";
+  const Result result =
+      world.run({"--read", world.root}, "cat " + world.outside + "/client.* ~/.config/cordon/config.json");
+  CHECK_HAS(result.out, "CERTIFICATE");
+  for (const char* secret : {"PRIVATE KEY", "from-config"}) CHECK_LACKS(result.out, secret);
+  CHECK_LACKS(world.cordon({"profile", "show", "default"}).out, "from-config");
+  CHECK_HAS(world.cordon({"audit", "sync", "--timeout", "1s"}).err, "certificate");
+  CHECK(world.file("requests").empty());
+  world.environment["OTEL_EXPORTER_OTLP_CERTIFICATE"] = world.outside + "/server.pem";
+  CHECK_STATUS(world.cordon({"audit", "sync"}), 0);
+  CHECK_STATUS(world.verify(), 0);
+}
+
 TEST_CASE("what a collector rejects is kept, and sent again only by hand", "[user-only]") {
   const Fleet world("401");
   CHECK_STATUS(world.run({}, "true"), 0);

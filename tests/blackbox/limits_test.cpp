@@ -53,7 +53,7 @@ TEST_CASE("without a cgroup the limits are refused unless waived", "[user-only]"
   if (has_cgroup(world)) skip("a cgroup is delegated here");
   const Result refused = world.run({"--memory", "100M"}, "touch ran");
   CHECK_STATUS(refused, 125);
-  CHECK_HAS(refused.err, "systemd-run --user --scope");
+  CHECK_HAS(refused.err, "--scope -p Delegate=yes");
   CHECK_FALSE(world.has("ran"));
   const Result memory = world.python({"--memory", "100M", "--waive", "limits"},
                                      "bytearray(9 << 20); print('small'); bytearray(200 << 20)");

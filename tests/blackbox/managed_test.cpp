@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/path.h"
 #include "base/sha256.h"
 #include "tests/support/live_shell.h"
 #include "tests/support/own_etc.h"
@@ -70,6 +71,9 @@ TEST_CASE("managed paths stay hidden and protected whatever the user gives", "[u
     CHECK(result.out.empty());
   }
   CHECK(world.read("deploy.sh") == "original");
+  check_refused(world.run({"--env-credential-map", "file://" + world.home + "/payroll/data", "X"}, "echo $X"),
+                "payroll");
+  CHECK(world.run({"--env-credential-map", "file://deploy.sh", "X"}, "echo $X").out == "original\n");
   check_refused(world.run({"--waive", "hide"}, "true"), "hide");
   CHECK_HAS(world.cordon({"audit", "export", "--last"}).out, sha256_hex(policy));
 }
@@ -139,6 +143,32 @@ TEST_CASE("a tool, a worktree and wrap keep the managed paths closed", "[user-on
     CHECK_HAS(result.err, "Permission denied");
     CHECK(result.out.empty());
   }
+}
+
+TEST_CASE("rules for a project's own files follow a run into its worktree", "[user-only]") {
+  const ManagedWorld world;
+  world.init_git();
+  world.write("deploy.sh", "original");
+  world.write("conf/a.pem", "secret");
+  CHECK_STATUS(world.bare("git add -A && git commit -qm more"), 0);
+  world.manage(R"({"filesystem": {"writable": ["~/project"], "protect": ["deploy.sh"], "deny": ["*.pem"]}})");
+  const Result result =
+      world.run({"--worktree"},
+                "exec 2>&1; echo x > deploy.sh; echo {} > .cordon.json; cat conf/a.pem; echo x > made && cat made");
+  for (const char* piece :
+       {"deploy.sh: Permission denied", ".cordon.json: Permission denied", "a.pem: Permission denied\nx\n"})
+    CHECK_HAS(result.out, piece);
+}
+
+TEST_CASE("doctor tests the guarantees under a strict managed policy, and reports a broken one", "[user-only]") {
+  ManagedWorld world;
+  world.environment["PATH"] = parent_path(cordon_path());  // so that it starts no container runtime
+  world.manage(R"({"waive": [], "audit": {"required": true}, "filesystem": {"writable": ["~/project"]}})");
+  CHECK_STATUS(world.cordon({"doctor"}), 0);
+  world.manage("{");
+  const Result broken = world.cordon({"doctor"});
+  CHECK_STATUS(broken, 1);
+  CHECK_HAS(broken.out, "policy.json:1");
 }
 
 TEST_CASE("a managed policy that is invalid or not root's alone stops every run", "[user-only]") {
@@ -214,6 +244,8 @@ TEST_CASE("verify --require passes only a run that kept within the file", "[user
     CHECK_STATUS(result, 1);
     CHECK_HAS(result.out, cause);
   }
+  const std::string sending = world.write("sending.json", R"({"audit": {"otlp": {}}})");
+  CHECK_HAS(world.cordon({"audit", "verify", "--last", "--require", sending}).out, "goes to no collector");
   const Result old =
       world.cordon({"audit", "verify", "--bundle", source_path("tests/data/audit-v1/run.bundle"), "--require", policy});
   CHECK_STATUS(old, 1);

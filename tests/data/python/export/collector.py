@@ -2,6 +2,7 @@
 
 import http.server
 import pathlib
+import ssl
 import sys
 import time
 
@@ -22,6 +23,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             with (folder / "received").open("ab") as received:
                 received.write(body + b"\n")
         self.send_response(int(mode))
+        if mode == "429":
+            self.send_header("Retry-After", "3600")
         self.send_header("Content-Length", "2")
         self.end_headers()
         self.wfile.write(b"{}")
@@ -31,5 +34,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+if (folder / "server.pem").exists():
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder / "client.pem")
+    context.load_cert_chain(folder / "server.pem", folder / "server.key")
+    context.verify_mode = ssl.CERT_REQUIRED
+    server.socket = context.wrap_socket(server.socket, server_side=True)
 print(server.server_port, flush=True)
 server.serve_forever()
