@@ -20,7 +20,7 @@ include(cmake/Preload.cmake)
 
 # Lowest first. tests/layers.txt says which folder may include which.
 cordon_layer(base LIBRARIES cordon_templates OpenSSL::Crypto Threads::Threads)
-cordon_layer(policy LIBRARIES nlohmann_json::nlohmann_json ${IDN2_LIBRARIES})
+cordon_layer(policy LIBRARIES nlohmann_json::nlohmann_json ${IDN2_LIBRARIES} ${YAML_LIBRARY} ${PUGIXML_LIBRARY})
 cordon_layer(audit LIBRARIES ${SODIUM_LIBRARY})
 cordon_layer(child LIBRARIES ${SECCOMP_LIBRARY})
 cordon_layer(proxy LIBRARIES Boost::headers OpenSSL::SSL)

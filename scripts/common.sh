@@ -28,7 +28,7 @@ install_build_packages() {
   local by_release=(libboost-dev zlib1g-dev libzstd-dev)
   if grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then by_release=(libboost1.81-dev); fi
   install_packages g++ cmake ninja-build "${by_release[@]}" libseccomp-dev nlohmann-json3-dev libssl-dev libcli11-dev \
-    libsodium-dev libfmt-dev libidn2-dev libunistring-dev catch2
+    libsodium-dev libfmt-dev libidn2-dev libunistring-dev libyaml-dev libpugixml-dev libtomlplusplus-dev catch2
 }
 
 # build DIRECTORY 'TARGET...' [CMAKE OPTION...]. Prints to stderr, and nothing if all is up to date.

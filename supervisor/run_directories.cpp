@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "supervisor/cache_links.h"
 
 namespace cordon {
 namespace {
@@ -51,7 +52,10 @@ RunDirectories::RunDirectories(const Policy& policy, const HostEnv& host) {
     const Fd& lock = locks_.emplace_back(open_path(note, O_RDONLY));
     if (file && ::flock(lock.get(), LOCK_EX) == 0) write_all(file.get(), policy.run_dir + '\0' + policy.tmpdir);
     temporary_.push_back(note);
-    if (!policy.cache_dir.empty()) lock_cache(policy);
+    if (!policy.cache_dir.empty()) {
+      lock_cache(policy);
+      prepare_workspace_cache(policy);
+    }
   } catch (const Error& error) {
     if (error.code() == "cache-conflict") throw;
   }

@@ -17,7 +17,10 @@ void mirror_rules(const Policy& project, const Worktree& worktree, const HostEnv
       const std::string pattern = rule.pattern.text();
       if (rule.lifting != Lifting::by_its_author || worktree.counterpart(pattern) == pattern) continue;
       (rule.hides ? settings.hide : settings.protect)
-          .push_back({.pattern = worktree.counterpart(pattern), .origin = rule.origin, .from_flag = true});
+          .push_back({.pattern = worktree.counterpart(pattern),
+                      .origin = rule.origin,
+                      .from_flag = true,
+                      .masks = rule.substitute == Substitute::masked});
     }
   }
   for (RestrictionSetting bypass : std::vector(settings.bypass)) {

@@ -173,13 +173,30 @@ long marked_open(long directory, long path, long flags) {
   return result;
 }
 
+// The supervisor answers with a copy of pnpm's record of its store: see supervisor/services/tool_stores.cpp.
+bool may_be_adjusted(long path) {
+  constexpr char kName[] = ".modules.yaml";
+  const char* name = reinterpret_cast<const char*>(path);
+  for (const char* at = name; *at != '\0'; ++at) {
+    if (*at == '/') name = at + 1;
+  }
+  for (const char c : kName) {
+    if (*name++ != c) return false;
+  }
+  return true;
+}
+
 // `flags` is the member of `with` that holds them.
 long open_file(Next& next, Arguments& with, long directory, long path, long& flags) {
   const long asked = static_cast<int>(flags);
   if ((asked & (O_ACCMODE | O_CREAT | O_TRUNC)) == 0 && is_libcs(next)) {
     const long result = marked_open(directory, path, asked);
     if (result == -EINTR && is_fifo(directory, path)) return fail(EINTR);
-    if (!needs_supervisor(result)) return result < 0 ? fail(-result) : result;
+    if (result >= 0 && may_be_adjusted(path)) {
+      system_call(SYS_close, result, 0);
+    } else if (!needs_supervisor(result)) {
+      return result < 0 ? fail(-result) : result;
+    }
   }
   // Without waiting, which tells whether the first had been.
   return repeating(next, with, [&] {

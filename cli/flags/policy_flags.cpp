@@ -58,6 +58,8 @@ void apply_file_flags(const PolicyFlags& flags, FilesystemSettings& files) {
   for (const std::string& pattern : flags.protect)
     files.protect.push_back({pattern, Origin::flag("--protect"), false, true});
   for (const std::string& pattern : flags.deny) files.hide.push_back({pattern, Origin::flag("--deny"), false, true});
+  for (const std::string& pattern : flags.mask)
+    files.hide.push_back({.pattern = pattern, .origin = Origin::flag("--mask"), .from_flag = true, .masks = true});
   for (const std::string& path : flags.bypass)
     files.bypass.push_back({path, Origin::flag("--bypass-protection"), false, true});
 }
@@ -85,6 +87,9 @@ void add_policy_flags(Command& command, PolicyFlags& flags) {
   }
   command.repeated("--protect", "PATH|GLOB", flags.protect, "Keep a path from changing, whether or not it exists");
   command.repeated("--deny", "PATH|GLOB", flags.deny, "Hide a path, and protect it");
+  command.repeated("--mask", "PATH|GLOB", flags.mask, "Show a file of settings without its secrets, and protect it");
+  command.flag("--no-tool-config", flags.no_tool_config,
+               "Leave out your toolchains' settings, registries and downloads");
   command.repeated("--bypass-protection", "PATH", flags.bypass, "Lift a built-in hide or protect rule; grants nothing");
   command.repeated("--suppress-save-prompt", "PATH", flags.quiet, "Leave refusals of this path out of the footer");
   command.flag("--scratch", flags.scratch, "Under read_only, add a throw-away TMPDIR");
@@ -120,6 +125,7 @@ Settings settings_from_flags(const PolicyFlags& flags, const HostEnv& host, cons
   if (flags.workdir) settings.workdir = flags.workdir;
   if (flags.allow_cwd && settings.workdir_access == Access::none) settings.workdir_access = Access::readwrite;
   settings.scratch |= flags.scratch;
+  settings.tool_config &= !flags.no_tool_config;
   settings.private_tmp |= flags.private_tmp;
   settings.allow_gpu |= flags.allow_gpu;
   settings.agent_hooks &= !flags.no_agent_hooks;

@@ -26,6 +26,7 @@ struct PolicyFlags {
   bool keep_processes = false;
   bool no_preload = false;
   bool no_agent_hooks = false;
+  bool no_tool_config = false;
   bool acp = false;
   bool capability_elevation = false;
   bool rollback = false;
@@ -34,6 +35,7 @@ struct PolicyFlags {
   std::array<Strings, 6> sockets;
   Strings protect;
   Strings deny;
+  Strings mask;
   Strings bypass;
   Strings quiet;
   Strings env;

@@ -12,6 +12,7 @@
 #include "policy/build/file_rules.h"
 #include "policy/build/git_layout.h"
 #include "policy/build/network_rules.h"
+#include "policy/build/toolchain_rules.h"
 #include "policy/build/toolchains.h"
 #include "policy/build/tools.h"
 #include "policy/profile/profile.h"
@@ -62,16 +63,15 @@ void build_environment(Policy& policy, const Settings& settings, const HostEnv& 
   policy.withheld_variables = std::move(filtered.withheld);
   Environment& environment = policy.environment = std::move(filtered.passed);
   const Strings& forwarded = settings.environment.forward;
-  Environment own = policy.cache_dir.empty() ? Environment{} : cache_variables(policy.cache_dir);
+  Environment own;
   if (!policy.tmpdir.empty()) own["TMPDIR"] = policy.tmpdir;
   if (policy.mode == Mode::read_only) own["GIT_OPTIONAL_LOCKS"] = "0";  // or `git status` tries to write the index
   for (const char* name : {"TMP", "TEMP", "XDG_RUNTIME_DIR"}) {
     if (!policy.tmpdir.empty() && host.variables.contains(name)) own[name] = policy.tmpdir;
   }
   for (const auto& [name, value] : own) {
-    // Left unset, a cache's variable means the tool's usual place; TMPDIR must name one that can be written.
+    // Even if it is forwarded, an unset TMPDIR must name a place that can be written.
     if (std::ranges::count(forwarded, name) > 0 && (environment.contains(name) || value != policy.tmpdir)) continue;
-    if (name.starts_with("npm_")) environment.erase(to_upper(name));  // npm reads either case
     environment[name] = value;
   }
   for (const auto& [name, value] : settings.environment.set) {
@@ -262,6 +262,7 @@ Policy build_policy(const Settings& asked, const HostEnv& host, const Strings& a
   build_environment(policy, asked, host);
   build_files(policy, asked, host);
   settle_watch(policy, asked);
+  add_toolchains(policy, asked, host);
   return policy;
 }
 

@@ -299,8 +299,9 @@ void FileRuleBuilder::restrict(const RestrictionSetting& setting, bool hides) {
       policy_.notices.push_back(setting.pattern + " (" + setting.origin.text() + ") names an unset variable");
     return;
   }
-  const Restriction rule{PathPattern("/"), hides, setting.origin,
-                         setting.built_in ? Lifting::by_bypass : Lifting::by_its_author};
+  Restriction rule{PathPattern("/"), hides, setting.origin,
+                   setting.built_in ? Lifting::by_bypass : Lifting::by_its_author};
+  if (setting.masks) rule.substitute = Substitute::masked;
   if (glob) restrict_glob(*path, rule);
   if (!glob || exists(*path)) restrict(*path, rule);
 }
@@ -319,10 +320,13 @@ void FileRuleBuilder::restrict_own_files() {
   restrict(host_.xdg("XDG_CACHE_HOME") + "/cordon", caches);
   restrict(policy_.public_dir(), rule_of(false, "cordon's shims", Lifting::never));
   if (const auto self = read_link("/proc/self/exe")) restrict(*self, rule_of(false, "cordon itself"));
+  const Strings stores = login_stores(policy_.network.routes);
   for (const std::string& file : policy_.network.secret_files) {
-    restrict(file, rule_of(true, "a credential's source", Lifting::never));
+    Restriction rule = rule_of(true, "a credential's source", Lifting::never);
+    if (std::ranges::count(stores, file) > 0) rule.substitute = Substitute::served;
+    restrict(file, std::move(rule));
   }
-  for (const std::string& store : login_stores(policy_.network.routes)) {
+  for (const std::string& store : stores) {
     files_.restrictions.push_back(rule_of(true, "a shielded login", Lifting::never));
     files_.restrictions.back().pattern =
         PathPattern(std::string(parent_path(store)), {std::string(base_name(store)) + ".tmp*"});
@@ -374,6 +378,7 @@ void lift_restrictions(FilePolicy& files, const std::string& target, bool only_l
 void FileRuleBuilder::drop_hidden_grants() {
   std::erase_if(files_.grants, [&](const Grant& grant) {
     const Restriction* rule = find_restriction(files_.restrictions, grant.path, Reach::covered, true);
+    if (rule != nullptr && substitute_for(files_, grant.path, {}) == Substitute::masked) return false;
     if (rule != nullptr && (grant.origin.is_flag() || grant.path == policy_.workspace)) {
       throw Error("path-hidden", grant.path + " (" + grant.origin.text() + ") is hidden by " + rule->origin.text(),
                   rule->lifting == Lifting::by_bypass

@@ -8,11 +8,17 @@
 #include "base/path.h"
 #include "policy/rules/commands.h"
 #include "policy/rules/sockets.h"
+#include "policy/toolchains/masks.h"
 
 namespace cordon {
 namespace {
 
 constexpr std::array<std::string_view, 4> kSubjects{"path", "path", "host", "command"};
+
+bool is_read_as_copy(const Policy& policy, const CanonicalPath& traced) {
+  const Substitute kind = substitute_for(policy.files, traced.path, traced.links);
+  return kind == Substitute::served || (kind == Substitute::masked && masked_format(traced.path, traced.links));
+}
 
 Answer answer_path(const Policy& policy, const Question& question) {
   const CanonicalPath traced = trace_path(question.target);
@@ -26,6 +32,10 @@ Answer answer_path(const Policy& policy, const Question& question) {
   if (const Restriction* rule = find_matched_link(policy.files, traced.links, access == Access::read);
       rule != nullptr && verdict.allowed) {
     verdict = explain_file(policy.files, {nullptr, rule}, access, traced.path, false);
+  }
+  if (access == Access::read && policy.watch >= Watch::refusals && is_read_as_copy(policy, traced)) {
+    verdict = {
+        .allowed = true, .rule = Rule::masked, .reason = "as a copy without its secrets", .origin = verdict.origin};
   }
   // Without traps the kernel alone decides, and it knows nothing of these rules.
   const bool unguarded =

@@ -53,6 +53,8 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"filesystem.bypass_protection", "*", widens, "lifts cordon's own protection of {0}"},
     {"filesystem.deny", "*", narrows, "hides {0}"},
     {"filesystem.mask", "*", narrows, "masks the secrets in {0}"},
+    {"tool_config", "false", narrows, "leaves out your toolchains' settings"},
+    {"filesystem.mask", "*", narrows, "masks the secrets in {0}"},
     {"filesystem.protect", "*", narrows, "keeps {0} from changing"},
     {"filesystem.suppress_save_prompt", "*", neither, "keeps refusals of {0} out of the footer"},
     {"network.block", "true", narrows, "turns the network off"},

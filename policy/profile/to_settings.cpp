@@ -79,6 +79,9 @@ void read_filesystem(const Node& node, FilesystemSettings& filesystem) {
     }
   }
   append(filesystem.hide, node["deny"]);
+  const std::size_t denied = filesystem.hide.size();
+  append(filesystem.hide, node["mask"]);
+  for (std::size_t at = denied; at < filesystem.hide.size(); ++at) filesystem.hide[at].masks = true;
   append(filesystem.protect, node["protect"]);
   append(filesystem.bypass, node["bypass_protection"]);
   append(filesystem.create_directories, node["create"]);
@@ -335,6 +338,7 @@ Settings settings_from(const Node& rules) {
   settings.scratch = rules["scratch"].is_true();
   settings.private_tmp = rules["private_tmp"].is_true();
   settings.allow_gpu = rules["allow_gpu"].is_true();
+  settings.tool_config = !rules["tool_config"] || rules["tool_config"].is_true();
   settings.agent_hooks = !rules["agent_hooks"] || rules["agent_hooks"].is_true();
   settings.keep_processes = rules["keep_processes"].is_true();
   append(settings.waive, rules["waive"]);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/path.h"
 #include "base/wildcard.h"
 
 namespace cordon {
@@ -30,23 +29,6 @@ constexpr std::array kHostServiceNames{"SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AG
 constexpr std::array kProxyNames{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "FTP_PROXY", "NO_PROXY"};
 constexpr std::array kCertificateNames{"SSL_CERT_FILE",  "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
                                        "CURL_CA_BUNDLE", "PIP_CERT",     "GIT_SSL_CAINFO",      "CARGO_HTTP_CAINFO"};
-
-constexpr auto kCaches = std::to_array<std::pair<const char*, const char*>>({
-    {"XDG_CACHE_HOME", "xdg"},
-    {"npm_config_cache", "npm"},
-    {"PNPM_HOME", "pnpm"},
-
-    {"YARN_CACHE_FOLDER", "yarn"},
-    {"BUN_INSTALL_CACHE_DIR", "bun"},
-    {"PIP_CACHE_DIR", "pip"},
-    {"UV_CACHE_DIR", "uv"},
-    {"CARGO_HOME", "cargo"},
-    {"GOCACHE", "go-build"},
-    {"GOMODCACHE", "go/pkg/mod"},
-    {"GOPATH", "go"},
-    {"GRADLE_USER_HOME", "gradle"},
-    {"CCACHE_DIR", "ccache"},
-});
 
 bool has_url_password(std::string_view value) {
   const std::size_t scheme_end = value.find("://");
@@ -82,12 +64,6 @@ FilteredEnvironment filter_environment(const Environment& source, const Environm
     }
   }
   return result;
-}
-
-Environment cache_variables(const std::string& cache_dir) {
-  Environment variables;
-  for (const auto& [name, folder] : kCaches) variables.emplace(name, join_path(cache_dir, folder));
-  return variables;
 }
 
 Environment certificate_variables(const Environment& environment) {

@@ -26,9 +26,6 @@ struct FilteredEnvironment {
 FilteredEnvironment filter_environment(const Environment& source, const EnvironmentRules& settings,
                                        const NetworkPolicy& network);
 
-// Points package managers and compilers at `cache_dir`.
-Environment cache_variables(const std::string& cache_dir);
-
 // Certificate files and directories that the environment names.
 Environment certificate_variables(const Environment& environment);
 Strings certificate_paths(const Environment& environment);

@@ -86,6 +86,17 @@ Verdict explain_restriction(const Restriction& restriction, bool granted) {
   return verdict;
 }
 
+Verdict explain_substitute(const Restriction& restriction, Access access) {
+  if (access == Access::read) {
+    return {.rule = Rule::hidden,
+            .reason = "hidden, since no copy without its secrets can be given",
+            .origin = restriction.origin};
+  }
+  return {.rule = Rule::masked,
+          .reason = "it is read as a copy without its secrets, and cannot be changed",
+          .origin = restriction.origin};
+}
+
 }  // namespace
 
 bool Grant::covers(std::string_view candidate) const {
@@ -150,6 +161,26 @@ const Restriction* find_matched_link(const FilePolicy& files, const Strings& lin
   return nullptr;
 }
 
+Substitute substitute_for(const FilePolicy& files, std::string_view path, const Strings& links) {
+  const auto any_rule = [&](auto is_wanted) {
+    const auto applies = [&](const Restriction& rule) {
+      const auto covers = [&](std::string_view name) { return rule.reach(name) == Reach::covered; };
+      return rule.hides && is_wanted(rule) &&
+             (covers(path) || (rule.pattern.is_glob() && std::ranges::any_of(links, covers)));
+    };
+    return std::ranges::any_of(files.restrictions, applies) || std::ranges::any_of(files.inactive, applies);
+  };
+  const bool served = any_rule([](const Restriction& rule) { return rule.substitute == Substitute::served; });
+  if (!served && !any_rule([](const Restriction& rule) { return rule.substitute == Substitute::masked; }))
+    return Substitute::none;
+  const auto forbids = [&](const Restriction& rule) {
+    return rule.substitute == Substitute::none && (!served || rule.lifting != Lifting::by_bypass);
+  };
+  if (any_rule(forbids)) return Substitute::none;
+  if (served) return Substitute::served;
+  return decide_file(files, path, Access::read).grant != nullptr ? Substitute::masked : Substitute::none;
+}
+
 FileDecision decide_file(const FilePolicy& files, std::string_view path, Access access) {
   return decide(files, path, access, [&](const Grant& grant) { return grant.covers(path); });
 }
@@ -163,6 +194,8 @@ FileDecision decide_name(const FilePolicy& files, std::string_view path) {
 
 Verdict explain_file(const FilePolicy& files, const FileDecision& decision, Access access, std::string_view fix_path,
                      bool fix_is_directory) {
+  if (decision.restriction != nullptr && decision.restriction->substitute != Substitute::none)
+    return explain_substitute(*decision.restriction, access);
   if (decision.restriction != nullptr) return explain_restriction(*decision.restriction, decision.grant != nullptr);
   if (decision.grant != nullptr) {
     return {.allowed = true,

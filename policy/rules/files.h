@@ -116,6 +116,9 @@ bool is_restricted_deeper(const FilePolicy& files, std::string_view path);
 // A glob can match a symlink without matching what it leads to. Going through such a link counts as a match.
 const Restriction* find_matched_link(const FilePolicy& files, const Strings& links, bool hiding_only);
 
+// Whether readers of `path`, reached through `links`, may be given a copy. Any stricter rule wins.
+Substitute substitute_for(const FilePolicy& files, std::string_view path, const Strings& links);
+
 // `fix_path` is what a flag should name: the file itself, or a directory.
 Verdict explain_file(const FilePolicy& files, const FileDecision& decision, Access access, std::string_view fix_path,
                      bool fix_is_directory);

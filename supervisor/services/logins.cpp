@@ -1,5 +1,4 @@
 // Shows the sandbox each shielded login's store with phantoms in it, and takes what it writes there.
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/memory_file.h"
 #include "policy/rules/route_options.h"
 #include "proxy/proxy.h"
 #include "supervisor/service.h"
@@ -25,13 +25,13 @@ class Logins : public Service {
   }
 
   void prepare_command(SandboxLaunch& /*launch*/, SandboxServices& services) override {
-    services.open_login = [this](const std::string& path, int flags) -> std::optional<Fd> {
-      if (!drafts_.contains(path)) return std::nullopt;
+    services.copies.emplace_back([this](const CopyRequest& request) -> std::optional<Fd> {
+      if (request.kind != Substitute::served || !drafts_.contains(request.path)) return std::nullopt;
       // Where the store would be closed without the shield, its copy is too.
-      const Access access = (flags & O_ACCMODE) == O_RDONLY ? Access::read : Access::write;
-      if (decide_file(files_, path, access).grant == nullptr) return std::nullopt;
-      return open(path, flags);
-    };
+      const Access access = (request.flags & O_ACCMODE) == O_RDONLY ? Access::read : Access::write;
+      if (decide_file(files_, request.path, access).grant == nullptr) return std::nullopt;
+      return open(request.path, request.flags);
+    });
   }
 
   void stop() override {
@@ -78,10 +78,8 @@ class Logins : public Service {
       errno = EIO;
       return {};
     }
-    Fd copy(::memfd_create("login", MFD_CLOEXEC));
-    if (!copy || ::fchmod(copy.get(), 0600) != 0 || !write_all(copy.get(), text)) return {};
-    ::lseek(copy.get(), 0, SEEK_SET);
-    ::fcntl(copy.get(), F_SETFL, flags & O_APPEND);
+    Fd copy = memory_file(text, flags);
+    if (!copy) return {};
     if ((flags & O_ACCMODE) != O_RDONLY) draft = {duplicate(copy.get()), text};
     return copy;
   }

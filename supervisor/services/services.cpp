@@ -16,6 +16,9 @@ ServiceStarter start_preload;
 ServiceStarter start_rollback;
 ServiceStarter start_proxy;
 ServiceStarter start_logins;
+ServiceStarter start_tool_configs;
+ServiceStarter start_tool_stores;
+ServiceStarter start_masks;
 ServiceStarter start_editor_filter;
 ServiceStarter start_tools;
 ServiceStarter start_request_server;
@@ -36,6 +39,9 @@ void start_services(Session& session) {
       Row{start_rollback},
       Row{start_proxy},
       Row{start_logins},
+      Row{start_tool_configs},
+      Row{start_tool_stores},
+      Row{start_masks},
       Row{start_editor_filter},
       Row{start_tools},
       Row{start_request_server},  // last, since a request may use any

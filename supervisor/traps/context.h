@@ -48,10 +48,19 @@ class ExecLog;
 class PreloadFile;
 struct GitTraps;
 
-// What is read in place of `path`, which holds `content`. Empty if the file is another's to answer for, or stays
-// hidden.
-using Substituter = std::function<std::optional<std::string>(const Restriction& rule, const std::string& path,
-                                                             const std::string& content)>;
+// An open that may be answered with a copy of the file.
+struct CopyRequest {
+  Substitute kind;          // none if the file is not hidden, and only adjusted
+  const std::string& path;  // canonical
+  const Strings& links;     // the symlinks that led there
+  int flags;
+  int original;  // open for reading; negative if there is no such file
+
+  bool only_reads() const { return original >= 0 && (flags & (O_ACCMODE | O_TRUNC | O_EXCL)) == O_RDONLY; }
+};
+
+// No result leaves the open to the rules. An empty descriptor fails it with errno.
+using CopyMaker = std::function<std::optional<Fd>(const CopyRequest&)>;
 
 // While it lives, no other run can write at or beneath some path.
 using TreeLock = std::shared_ptr<void>;
@@ -70,13 +79,13 @@ struct SandboxServices {
   std::function<TreeLock(const std::string& path)> lock_tree;  // null if another run can write there
   Approver approver;  // set if the sandbox may ask for paths outside its grants
   std::function<bool(const Denial&)> worth_asking;
-  std::function<std::optional<Fd>(const std::string& path, int flags)> open_login;
   ExecLog* exec_log = nullptr;
   GitTraps* git = nullptr;
   std::shared_ptr<const PreloadFile> preload;
   std::optional<JournalHooks> journal;
   std::optional<ProxyHooks> proxy;
-  std::vector<Substituter> substituters;
+  std::vector<CopyMaker> copies;
+  std::function<bool(std::string_view path)> adjusts;  // readable files for which there may be a copy too
 };
 
 // Thrown by a handler: the policy refuses the call, unless a person approves it.

@@ -9,6 +9,7 @@
 
 #include "base/path.h"
 #include "child/preload_file.h"
+#include "supervisor/traps/files/copies.h"
 #include "supervisor/traps/files/git.h"
 #include "supervisor/traps/files/guard.h"
 #include "supervisor/traps/grant_threads.h"
@@ -103,6 +104,7 @@ Reply open_checked(TrapContext& context, Call& call, const OpenRequest& request,
   if (request.reads())
     reading =
         require_access(context, call, target.is(S_IFDIR) ? Operation::list : Operation::read, target, Access::read);
+  if (std::optional<Reply> reply = open_adjusted_copy(context, call, request, target)) return std::move(*reply);
 
   const dev_t device = target.is(S_IFCHR) ? target.status->st_rdev : 0;
   if (device == kPtyMasterDevice) return open_pty_master(context, call, request, target);
@@ -149,16 +151,6 @@ Reply open_preloaded_library(const TrapContext& context, const Call& call) {
   return Reply::inject(PreloadFile::open_copy(), true);
 }
 
-// The store is hidden, and a copy with phantoms stands in for it, even before the first login has made it.
-std::optional<Reply> open_shielded_login(const TrapContext& context, const Call& call, const OpenRequest& request,
-                                         const Resolved& target) {
-  if (!context.services.open_login || target.error != 0 || request.has(O_DIRECTORY) || !call.nested_rulesets.empty())
-    return std::nullopt;
-  std::optional<Fd> copy = context.services.open_login(target.path, request.flags);
-  if (!copy) return std::nullopt;
-  return *copy ? Reply::inject(std::move(*copy), request.has(O_CLOEXEC)) : Reply::fail(errno);
-}
-
 Reply open_file(TrapContext& context, Call& call, const OpenRequest& request) {
   if (context.services.preload && request.path == context.services.preload->path() && !request.writes())
     return open_preloaded_library(context, call);
@@ -167,7 +159,7 @@ Reply open_file(TrapContext& context, Call& call, const OpenRequest& request) {
   LastLink last = keeps_link ? LastLink::keep : LastLink::follow;
   if (request.has(O_CREAT)) last = keeps_link ? LastLink::always_keep : LastLink::follow_to_create;
   const Resolved target = resolve(call, context.keeper, request.directory, request.path, last, request.resolve);
-  if (std::optional<Reply> reply = open_shielded_login(context, call, request, target)) return std::move(*reply);
+  if (std::optional<Reply> reply = open_copy_of_hidden(context, call, request, target)) return std::move(*reply);
   if (const int error = error_before_rights(request, target)) {
     const bool only_reads = !request.writes() && !request.has(O_CREAT);
     return only_reads && call.may_continue() ? Reply::proceed() : Reply::fail(error);

@@ -20,6 +20,7 @@ bool is_plain_read(const TrapContext& context, Call& call) {
   // With no symlink on the way, the spelling is the canonical path.
   if (!Fd(open_without_links(AT_FDCWD, path.c_str(), O_PATH))) return errno == ENOENT;
   path = lexical_path(path);
+  if (context.services.adjusts && context.services.adjusts(path)) return false;
   const FileDecision decision = decide_file(context.files(), path, Access::read);
   return decision.allowed() && context.plan.landlock_reads(decision.grant) && !is_within(path, "/dev");
 }

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/fd.h"
+
+namespace cordon {
+
+// A file without a name that holds `text`, as if opened with `flags`. One for reading alone is sealed.
+// Empty on failure, with errno set.
+Fd memory_file(std::string_view text, int flags);
+
+}  // namespace cordon

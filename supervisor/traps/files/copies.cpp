@@ -1,0 +1,44 @@
+#include "supervisor/traps/files/copies.h"
+
+namespace cordon {
+namespace {
+
+std::optional<Reply> open_copy(TrapContext& context, Call& call, const OpenRequest& request, const Resolved& target,
+                               Substitute kind) {
+  // A ruleset that the caller has entered could not judge a change to a copy.
+  if (request.writes() && !call.nested_rulesets.empty()) return std::nullopt;
+  Fd original;
+  if (target.status) {
+    if (!target.is(S_IFREG) || !target.parent) return std::nullopt;
+    // Through the directory that was checked, and under any ruleset that the caller has entered.
+    original = Fd(static_cast<int>(act(call, [&] {
+      return open_without_links(target.parent.get(), target.name.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    })));
+    if (!original) return Reply::fail(errno);
+    if (!S_ISREG(status_of(original.get()).value_or(FileStatus{}).st_mode)) return std::nullopt;
+  }
+  for (const CopyMaker& make : context.services.copies) {
+    if (std::optional<Fd> copy = make({kind, target.path, target.links, request.flags, original.get()}))
+      return Reply::inject(std::move(*copy), request.has(O_CLOEXEC));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Reply> open_copy_of_hidden(TrapContext& context, Call& call, const OpenRequest& request,
+                                         const Resolved& target) {
+  if (context.services.copies.empty() || target.error != 0 || request.has(O_DIRECTORY) || target.has_trailing_slash())
+    return std::nullopt;
+  const Substitute kind = substitute_for(context.files(), target.path, target.links);
+  return kind == Substitute::none ? std::nullopt : open_copy(context, call, request, target, kind);
+}
+
+std::optional<Reply> open_adjusted_copy(TrapContext& context, Call& call, const OpenRequest& request,
+                                        const Resolved& target) {
+  if (request.writes() || !target.status || !context.services.adjusts || !context.services.adjusts(target.path))
+    return std::nullopt;
+  return open_copy(context, call, request, target, Substitute::none);
+}
+
+}  // namespace cordon
