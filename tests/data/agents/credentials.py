@@ -165,6 +165,7 @@ def downloads():
         others = ["storage.googleapis.com/a-strangers-bucket/a", *["github.com/a/b"] * name.endswith("-dev")]
         result = inside(["-p", name], ";".join(f"{CODE} https://{url}" for url in urls + others) + "; true")
         assert [request.host + request.target for request in services.requests] == urls, result.out
+    assert inside(["-p", "java-dev", "--allow-domain", "github.com"], CODE + "https://github.com/a/b").out == "404 "
 
 
 def own_authorities():
