@@ -85,7 +85,8 @@ void RunDirectories::make_temporary(const std::string& path) {
 void RunDirectories::lock_cache(const Policy& policy) {
   make_directories(policy.cache_dir);
   const std::string label = std::string(parent_path(policy.cache_dir)) + "/workspace";
-  if (!exists(label)) replace_file(label, policy.workspace);
+  // A power cut can leave it empty.
+  if (try_read_file(label, PATH_MAX).value_or("").empty()) replace_file(label, policy.workspace);
   Fd file = open_path(std::string(parent_path(policy.cache_dir)), O_RDONLY | O_DIRECTORY);
   ::flock(file.get(), LOCK_SH);
   locks_.push_back(std::move(file));

@@ -266,6 +266,51 @@ TEST_CASE("list filters, and cleanup prunes without breaking the ledger", "[user
   CHECK(world.json({"verify", first})["runs"][0]["status"] == "pruned");
 }
 
+TEST_CASE("cleanup takes ids, and removes the caches of deleted workspaces", "[user-only]") {
+  const Audited world;
+  const std::string first = world.record({"--name", "first"});
+  const std::string second = world.record({"--workdir", world.outside});
+  CHECK_HAS(world.audit({"cleanup", "first", "--all"}).err, "usage");
+  CHECK_HAS(world.audit({"cleanup", "first", "typo"}).err, "no-such-run");
+  CHECK(world.json({"cleanup", "first"})["removed"] == Json{first});
+  CHECK(world.store.run_ids() == Strings{second});
+  CHECK_STATUS(world.audit({"verify", "--all"}), 0);
+  remove_tree(world.outside);
+  CHECK(world.json({"cleanup", "--keep", "5"})["removed_caches"] == Json{world.outside});
+  CHECK(Json::parse(world.cordon({"cache", "list", "--json"}).out).size() == 1);
+}
+
+TEST_CASE("the last run is the one that ran last, whatever the clock said", "[user-only]") {
+  const Audited world;
+  need_program("faketime");
+  world.bare("faketime -f +1d cordon run --rollback -- touch first");
+  REQUIRE(world.has("first"));
+  const std::string first = world.store.run_ids().at(0);
+  const std::string second = world.record({"--rollback"}, "touch second");
+  REQUIRE(second < first);
+  CHECK(world.json({"show", "--last"})["id"] == second);
+  CHECK(world.json({"verify", "--last"})["runs"][0]["id"] == second);
+  CHECK(world.json({"cleanup", "--keep", "1"})["removed"] == Json{first});
+  CHECK_STATUS(world.cordon({"undo", "--yes"}), 0);
+  CHECK(world.bare("ls").out == "first\n");
+  CHECK_HAS(world.cordon({"rollback", "cleanup", "--keep", "1", "--dry-run"}).out, first);
+}
+
+TEST_CASE("a want of descriptors sets no ledger aside", "[user-only]") {
+  const Audited world;
+  world.record();
+  for (int limit = 4; limit < 24; ++limit) {
+    const std::string limited = "prlimit --nofile=" + std::to_string(limit) + " cordon ";
+    INFO(limited);
+    if (limit < 10)
+      CHECK_LACKS(world.bare(limited + "audit verify --all; " + limited + "audit repair").out, "TAMPERED");
+    CHECK_LACKS(world.bare(limited + "run -- true").err, "damaged");
+  }
+  CHECK_STATUS(world.audit({"repair"}), 0);
+  CHECK(world.json({"verify", "--all"})["ledger"]["status"] == "intact");
+  CHECK_STATUS(world.audit({"verify", "--all", "--accept-sealed"}), 0);
+}
+
 TEST_CASE("a version 1 record still verifies and reads, and its text stays text", "[user-only]") {
   const Audited world;
   const std::string fixture = source_path("tests/data/audit-v1");

@@ -2,7 +2,7 @@
 
 Usage: mock_asking_model.py DIRECTORY STEPS. STEPS is a JSON list of [tool, input]. Prints its port.
 The request that follows N calls is saved as DIRECTORY/request-N, as the text that the model would read. While
-DIRECTORY/hold-N exists, it gets no answer.
+DIRECTORY/hold-N exists, it gets no answer. By the Messages API, a step [tool, input, prompt] waits for that prompt.
 """
 import json
 import os
@@ -52,8 +52,8 @@ def messages(request):
     if names:
         arrive(done, request)
     block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": ANSWER}, "end_turn"
-    if names and done < len(STEPS):
-        tool, arguments = STEPS[done]
+    if names and done < len(STEPS) and all(prompt in json.dumps(request["messages"]) for prompt in STEPS[done][2:]):
+        tool, arguments = STEPS[done][:2]
         block, stop = {"type": "tool_use", "id": f"t{done}", "name": names[tool], "input": {}}, "tool_use"
         delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
     usage = {"input_tokens": 1, "output_tokens": 1}
