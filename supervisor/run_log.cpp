@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "policy/rules/gravity.h"
+#include "policy/rules/host_runs.h"
 
 namespace cordon {
 namespace {

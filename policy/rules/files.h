@@ -59,6 +59,8 @@ struct Restriction {
   bool names_visible = false;  // a listing of the directories around it gives nothing away
   Strings exceptions;
   Substitute substitute = Substitute::none;
+  bool git_hooks = false;      // a directory of them, which installers write to
+  bool git_directory = false;  // covers only what policy/rules/git_directory.h does not leave free
 
   Reach reach(std::string_view path) const;
   // Whether it takes anything away from this grant.
@@ -79,6 +81,7 @@ struct FilePolicy {
   std::vector<Grant> grants;
   std::vector<Restriction> restrictions;  // those that some grant reaches
   std::vector<Restriction> inactive;      // the others, which only shape explanations and approvals
+  std::vector<Restriction> git_directories;
   std::vector<SocketGrant> sockets;
   Strings quiet;  // refusals beneath these are routine
   bool read_only = false;
@@ -127,8 +130,12 @@ Verdict explain_file(const FilePolicy& files, const FileDecision& decision, Acce
 const SocketGrant* find_socket_grant(const FilePolicy& files, std::string_view path, bool bind);
 Verdict socket_verdict(const FilePolicy& files, const std::string& path);
 
-// True for files that the host may later run or trust, such as a repository's hooks or an agent's settings.
-bool host_may_run(std::string_view path);
+// The git directory that holds `path`, unless its rule is lifted there.
+const Restriction* find_git_directory(const FilePolicy& files, std::string_view path);
+
+// cordon writes a copy under such a name, and renames it over a protected file. No sandbox may touch one.
+inline constexpr std::string_view kFreshPrefix = ".cordon-fresh-";
+bool is_fresh_copy(std::string_view path);
 
 std::string_view access_name(Access access);
 

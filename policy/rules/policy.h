@@ -39,7 +39,6 @@ struct OpenUrlRules {
 };
 
 struct GitAccess;
-struct GitRules;
 struct Ceiling;
 struct RunRights;
 struct Tool;
@@ -66,7 +65,6 @@ struct Policy {
 
   std::string workspace;
   std::optional<GitLayout> repository;
-  std::shared_ptr<const GitRules> git;          // set with `repository`
   std::shared_ptr<const GitAccess> git_access;  // null unless the supervisor signs or reaches remotes for git
   std::vector<Sourced> git_push;                // globs of the branches that may be pushed
   // These three are named here and made when the run starts. The first two may be empty.

@@ -46,7 +46,7 @@ struct ProxyHooks {
 
 class ExecLog;
 class PreloadFile;
-struct GitTraps;
+struct HeldChanges;
 
 // An open that may be answered with a copy of the file.
 struct CopyRequest {
@@ -80,7 +80,8 @@ struct SandboxServices {
   Approver approver;  // set if the sandbox may ask for paths outside its grants
   std::function<bool(const Denial&)> worth_asking;
   ExecLog* exec_log = nullptr;
-  GitTraps* git = nullptr;
+  HeldChanges* held = nullptr;
+  std::string review_directory;  // where those are saved
   std::shared_ptr<const PreloadFile> preload;
   std::optional<JournalHooks> journal;
   std::optional<ProxyHooks> proxy;
