@@ -28,6 +28,7 @@ namespace {
 
 constexpr std::size_t kMostFiles = 100;
 constexpr std::size_t kMostEntries = 1000;
+constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
 [[noreturn]] void refuse(const std::string& cause) {
   throw Error("managed-policy-invalid", cause, "nothing runs until this machine's administrator mends it");
@@ -142,6 +143,9 @@ class Reader {
   // As written, with its variables expanded.
   PathPattern pattern(const Node& item) const {
     const std::string& written = item.text;
+    // Such a rule would hide nothing, and nobody would see why.
+    if (trim(written) != written || written.starts_with(kNoBreakSpace) || written.ends_with(kNoBreakSpace))
+      throw item.error("\"" + written + "\" starts or ends with a space", "remove it, or write ? in its place");
     const std::string text = has_wildcard(written) && !contains(written, "/") ? "**/" + written : written;
     const std::size_t wildcard = text.find_first_of("*?[");
     const std::size_t split_at = wildcard == std::string::npos ? text.size() : text.rfind('/', wildcard) + 1;

@@ -173,8 +173,8 @@ TEST_CASE("doctor tests the guarantees under a strict managed policy, and report
 
 TEST_CASE("a managed policy that is invalid or not root's alone stops every run", "[user-only]") {
   const ManagedWorld world;
-  for (const char* text :
-       {"", "{", R"({"mode": []})", R"({"forbid": ["aprovals"]})", R"({"filesystem": {"deny": ["$SECRETS"]}})"}) {
+  for (const char* text : {"", "{", R"({"mode": []})", R"({"filesystem": {"deny": ["~/a "]}})",
+                           R"({"forbid": ["aprovals"]})", R"({"filesystem": {"deny": ["$SECRETS"]}})"}) {
     world.manage(text);
     check_refused(world.run({}, "true"), "policy.json:1");
   }
