@@ -11,6 +11,7 @@
 #include <random>
 
 #include "child/filter_store.h"
+#include "child/preload/mark.h"
 #include "supervisor/sandbox.h"
 #include "supervisor/traps/server.h"
 #include "tests/support/catch.h"
@@ -60,8 +61,15 @@ std::vector<TrapPlan> supervised_variants() {
   std::vector<TrapPlan> variants;
   for (const int version : {2, 4, 6, 9, 11}) {
     for (const Watch watch : {Watch::none, Watch::writes, Watch::refusals, Watch::all}) {
-      variants.push_back({true, version, watch, version == 4, version == 2, watch >= Watch::refusals, version == 6,
-                          version == 9, version == 11});
+      variants.push_back({.supervised = true,
+                          .landlock_abi = version,
+                          .watch = watch,
+                          .trap_listings = version == 4,
+                          .trap_directories = version == 2,
+                          .trap_exec = watch >= Watch::refusals,
+                          .trap_every_socket = version == 6,
+                          .network_open = version == 9,
+                          .relay_udp = version == 11});
     }
   }
   return variants;
@@ -131,6 +139,23 @@ TEST_CASE("an open is trapped exactly when its flags could change something") {
     const std::uint64_t flags = random() & thinning;
     const bool changes = (flags & O_PATH) == 0 && (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) != 0;
     if ((evaluate(filter, call_of(SCMP_SYS(openat), {0, 0, flags})) == SCMP_ACT_NOTIFY) != changes) FAIL(flags);
+  }
+  SUCCEED();
+}
+
+TEST_CASE("the mark spares only an open that reads, and none where every open is watched") {
+  std::mt19937_64 random(4);
+  for (const Watch watch : {Watch::refusals, Watch::all}) {
+    const Filter filter = compile_filter({.supervised = true, .landlock_abi = 2, .watch = watch});
+    for (int round = 0; round < 20000; ++round) {
+      const std::uint64_t thinning = random();
+      const std::uint64_t flags = random() & thinning & ~std::uint64_t{O_PATH};
+      const std::uint64_t mark = round % 2 == 0 ? kOpenMark : kOpenMark ^ (std::uint64_t{1} << random() % 64);
+      const bool spared =
+          watch == Watch::refusals && mark == kOpenMark && (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == 0;
+      if ((evaluate(filter, call_of(SCMP_SYS(openat), {0, 0, flags, 0, mark})) == SCMP_ACT_NOTIFY) == spared)
+        FAIL(flags);
+    }
   }
   SUCCEED();
 }
