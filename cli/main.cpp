@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 
@@ -8,6 +9,7 @@
 #include "child/keeper.h"
 #include "cli/flags/command.h"
 #include "cli/output/output.h"
+#include "cli/output/unchecked.h"
 #include "supervisor/job_control.h"
 
 namespace cordon {
@@ -28,6 +30,10 @@ int run_main(const Strings& arguments) {
     for (auto path = arguments.rbegin(); path + 1 != arguments.rend(); ++path) remove_tree(*path);
     return 0;
   }
+  // Two of these speak to a program, and the third makes the check.
+  constexpr std::array kQuiet{"hook", "completions", "review"};
+  if (!arguments.empty() && !arguments[0].starts_with('_') && std::ranges::count(kQuiet, arguments[0]) == 0)
+    warn_of_unchecked_runs();
   const int status = dispatch(arguments);
   if (status == 128 + SIGINT) JobControl::die_if_interrupted();
   return status;

@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "policy/rules/gravity.h"
-#include "policy/rules/host_runs.h"
 
 namespace cordon {
 namespace {
@@ -114,11 +113,6 @@ void RunLog::changed(const Operation& operation, const std::string& path) {
     const bool may_be_gone = operation == Operation::remove || operation == Operation::rename;
     if (may_be_gone && record_ != nullptr && removed_paths_.size() < kMostRememberedPaths) removed_paths_.insert(path);
     if (!changed_paths_.insert(path)) return;
-    // A repository's own config can only have had harmless changes.
-    if (operation != Operation::git_config && host_may_run(path) &&
-        findings_.risky_changes.size() < kMostRiskyChanges) {
-      findings_.risky_changes.push_back(path);
-    }
   }
   if (record_ == nullptr) return;
   Event change("change");

@@ -46,7 +46,6 @@ struct RunFindings {
   std::vector<CountedDenial> denials;  // distinct ones, in order of first appearance
   std::uint64_t denials_not_kept = 0;
   std::vector<CountedDenial> failures;  // allowed hosts that could not be reached
-  Strings risky_changes;                // changed files that the host may run or trust
 };
 
 // Passes a run's events to the record, and keeps a bounded summary. Thread-safe.
@@ -54,7 +53,6 @@ class RunLog : public EventSink {
  public:
   static constexpr std::size_t kMostDenials = 2000;
   static constexpr std::size_t kMostFailures = 100;
-  static constexpr std::size_t kMostRiskyChanges = 100;
   static constexpr std::size_t kMostRememberedPaths = 200000;
 
   // `record` may be null.

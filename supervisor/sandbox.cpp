@@ -66,6 +66,7 @@ Sandbox::Sandbox(const Plan& plan, SandboxServices services, SandboxLaunch launc
       context_.standard_streams = describe_streams(streams);
       Strings own_trees = launch.keeper.temp_dirs;
       if (context_.services.journal) own_trees.push_back(context_.services.journal->directory);
+      if (context_.services.held != nullptr) own_trees.push_back(context_.services.review_directory);
       context_.grant_threads = std::make_shared<GrantThreads>(plan);
       const Fd ruleset = trap_thread_ruleset(plan, streams, own_trees);
       std::promise<void> launched;

@@ -70,8 +70,9 @@ class Fixture {
     constexpr std::size_t kLongestBase = 60;  // a socket's path is short
     const bool usable = temp.starts_with('/') && is_directory(temp) && canonical_path(temp).size() < kLongestBase;
     root_.path = canonical_path(usable ? temp : "/tmp") + "/doctor-" + random_hex(6);
-    for (const char* directory : {"/home", "/work"}) make_directories(root_.path + directory);
-    for (const char* file : {"/outside", "/work/protected", "/work/hidden"}) replace_file(root_.path + file, "");
+    for (const char* directory : {"/home", "/work/.git"}) make_directories(root_.path + directory);
+    for (const char* file : {"/outside", "/work/protected", "/work/hidden", "/work/.git/HEAD"})
+      replace_file(root_.path + file, "");
     sockaddr_in address = loopback(0);
     socklen_t length = sizeof address;
     sockaddr_un path = unix_address(root_.path + "/socket");
@@ -102,6 +103,7 @@ class Fixture {
     if (guarantee == Guarantee::egress) return std::to_string(port_);
     if (guarantee == Guarantee::processes) return std::to_string(::getpid());
     if (guarantee == Guarantee::sockets) return root_.path + "/socket";
+    if (guarantee == Guarantee::handover) return root_.path + "/work/.git/logs";
     if (guarantee == Guarantee::protect) return root_.path + "/work/protected";
     return root_.path + (guarantee == Guarantee::hide ? "/work/hidden" : "/outside");
   }

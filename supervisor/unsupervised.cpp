@@ -19,7 +19,7 @@ void require_essentials(const Policy& policy, Guarantees guarantees) {
   std::erase_if(guarantees, [&](const GuaranteeStatus& status) {
     const Guarantee guarantee = status.info->guarantee;
     return guarantee == Guarantee::metadata || guarantee == Guarantee::sockets || guarantee == Guarantee::processes ||
-           (guarantee == Guarantee::protect && !asked_to_protect);
+           guarantee == Guarantee::handover || (guarantee == Guarantee::protect && !asked_to_protect);
   });
   require_guarantees(guarantees);
 }

@@ -25,6 +25,8 @@ void restate_for_container(const ContainerPlan& plan, Guarantees& guarantees) {
       status = {info, Standing::waived, "a container cannot keep the policy's rule"};
     } else if (info->guarantee == Guarantee::protect) {
       status = {info, Standing::not_asked, "a container protects only the paths that exist at the start"};
+    } else if (info->guarantee == Guarantee::handover) {
+      status = {info, Standing::not_asked, "a container can write anything in a git directory"};
     } else if (info->guarantee == Guarantee::egress && plan.network != "none") {
       status = {info, Standing::not_asked, "the container's network is " + plan.network};
     }

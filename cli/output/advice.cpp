@@ -11,7 +11,7 @@ namespace {
 std::string git_advice(const Policy& policy, const Denial& denial) {
   const std::optional<GitLayout>& git = policy.repository;
   if (!git || !is_within(denial.target, git->toplevel) || contains(denial.target, "/.git")) return "";
-  if (denial.verdict.rule == Rule::protected_ && denial.operation == Operation::remove)
+  if (denial.verdict.rule == Rule::protected_ && denial.operation == Operation::remove && !denial.verdict.fix)
     return "if git was updating it, it now differs from HEAD: see `git status`";
   return denial.verdict.rule == Rule::hidden && denial.operation == Operation::read && policy.may_write(denial.target)
              ? "`git add -A` fails on it unless git ignores it"

@@ -160,11 +160,10 @@ std::string path_list(const Strings& paths, const HostEnv& host) {
 
 std::string cautions(const HostEnv& host, const RunOutcome& outcome) {
   std::string text;
-  Strings risky = outcome.findings.risky_changes;
-  std::erase_if(risky,
-                [](const std::string& path) { return !exists(path) || (is_directory(path) && !read_link(path)); });
-  if (!risky.empty())
-    text += heading("changed files that the host may run or trust; review them") + path_list(risky, host);
+  const Strings& waiting = outcome.to_review;
+  if (!waiting.empty()) text += heading("files that the host may run or trust; see `cordon review`");
+  for (std::size_t i = 0; i < waiting.size() && i < kMostLines; ++i) text += "  " + waiting[i] + "\n";
+  if (waiting.size() > kMostLines) text += fmt::format("  and {} more\n", waiting.size() - kMostLines);
   if (!outcome.replaced_files.empty()) {
     text +=
         heading(

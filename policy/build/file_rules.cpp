@@ -352,6 +352,12 @@ void FileRuleBuilder::restrict_git() {
     restrict(path, rule);
   }
   rule.git_rewrites = false;
+  rule.git_hooks = true;
+  for (const std::string& path : trusted.hook_dirs) restrict(path, rule);
+  rule.git_hooks = false;
+  for (const std::string& path : trusted.git_dirs)
+    files_.git_directories.push_back(
+        {.pattern = PathPattern(path), .origin = Origin::own("handover"), .git_directory = true});
   rule.git_config = true;
   for (const std::string& path : trusted.configs) restrict(path, rule);
 }
@@ -364,6 +370,9 @@ void FileRuleBuilder::bypass(const std::string& path) {
 }
 
 void lift_restrictions(FilePolicy& files, const std::string& target, bool only_link) {
+  for (Restriction& rule : files.git_directories) {
+    if (!only_link && rule.reach(target) != Reach::none) rule.exceptions.push_back(target);
+  }
   std::erase_if(files.restrictions, [&](Restriction& rule) {
     if (rule.lifting != Lifting::by_bypass) return false;
     if (rule.pattern.root() == target) return true;

@@ -85,7 +85,7 @@ class TrustedPathFinder {
 
  private:
   void add_hooks(const std::string& directory) {
-    paths.others.push_back(directory);
+    paths.hook_dirs.push_back(directory);
     for (const std::string& name : list_directory(directory)) {
       if (!name.ends_with(".sample") && read_link(join_path(directory, name))) {
         paths.others.push_back(join_path(directory, name));
@@ -132,6 +132,7 @@ class TrustedPathFinder {
       const auto status = link_status_of(path + "/.git");
       if (path != worktree && is_within(path, worktree) && status && S_ISDIR(status->st_mode) &&
           std::ranges::count(paths.configs, path + "/.git/config") == 0) {
+        paths.git_dirs.push_back(path + "/.git");
         add_repository(path + "/.git", path, depth);
       }
     }
@@ -169,6 +170,7 @@ GitTrustedPaths git_trusted_paths(const GitLayout& layout, const HostEnv& host) 
     main_worktree = base_name(layout.common_dir) == ".git" ? std::string(parent_path(layout.common_dir))
                                                            : configured_worktree(layout.common_dir);
   }
+  finder.paths.git_dirs.push_back(layout.common_dir);
   finder.add_repository(layout.common_dir, main_worktree, 0);
   return std::move(finder.paths);
 }

@@ -13,7 +13,9 @@ std::optional<GitLayout> find_repository(const std::string& directory);
 
 // What git on the host would run or obey, in the repository, its worktrees and its submodules.
 struct GitTrustedPaths {
+  Strings git_dirs;  // but for those inside another
   Strings configs;
+  Strings hook_dirs;
   Strings others;
   Strings submodule_pointers;  // those among the others that are right as they are
 };

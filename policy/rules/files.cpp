@@ -5,6 +5,7 @@
 
 #include "base/path.h"
 #include "base/wildcard.h"
+#include "policy/rules/git_directory.h"
 
 namespace cordon {
 namespace {
@@ -12,33 +13,6 @@ namespace {
 // What editors and libraries add to a file's name for its lock, or for the copy that will replace it.
 constexpr std::array kSaveSuffixes{".lock",   ".tmp*",          ".temp*",  ".*.tmp", ".new",
                                    ".backup", ".backup.[0-9]*", ".sw[px]", "~",      ".[0-9][0-9][0-9][0-9][0-9]*"};
-
-// Matched against the end of a path.
-constexpr std::array kHostRuns{".git",
-                               "*.git/config",
-                               "*.git/commondir",
-                               "*.git/hooks",
-                               "*.git/hooks/*",
-                               "*.git/modules/*/config",
-                               "*.git/modules/*/hooks/*",
-                               "config.worktree",
-                               ".gitconfig",
-                               ".husky/*",
-                               ".envrc",
-                               ".mcp.json",
-                               ".claude.json",
-                               ".claude/settings*.json",
-                               ".claude/hooks/*",
-                               ".codex/config.toml",
-                               ".cursor/mcp.json",
-                               ".gemini/settings.json",
-                               "opencode.json",
-                               ".vscode/tasks.json",
-                               ".vscode/settings.json",
-                               ".vscode/launch.json",
-                               ".devcontainer/devcontainer.json",
-                               ".cargo/config.toml",
-                               ".pre-commit-config.yaml"};
 
 bool is_save_companion(std::string_view file, std::string_view candidate) {
   const std::string_view directory = file.substr(0, file.rfind('/') + 1);
@@ -52,14 +26,12 @@ bool is_save_companion(std::string_view file, std::string_view candidate) {
   return std::ranges::any_of(kSaveSuffixes, [&](const char* suffix) { return wildcard_match(suffix, rest); });
 }
 
-// `names` are a pattern's, and `name` is the last of `path`.
-bool ends_like(std::string_view path, std::string_view name, const Strings& names) {
-  for (auto pattern = names.rbegin(); pattern != names.rend(); ++pattern) {
-    if (!wildcard_match(*pattern, name)) return false;
-    path = parent_path(path);
-    name = base_name(path);
-  }
-  return true;
+const Restriction* find_own_rule(const FilePolicy& files, std::string_view path) {
+  static const Restriction kFreshCopies{
+      .pattern = PathPattern("/"), .origin = Origin::own("cordon's own copy"), .lifting = Lifting::never};
+  if (is_fresh_copy(path)) return &kFreshCopies;
+  const Restriction* rule = find_git_directory(files, path);
+  return rule == nullptr || is_free(classify_git_path(rule->pattern.root(), path).entry) ? nullptr : rule;
 }
 
 template <typename Gives>
@@ -74,6 +46,7 @@ FileDecision decide(const FilePolicy& files, std::string_view path, Access acces
   if (decision.restriction == nullptr && decision.grant == nullptr) {
     decision.restriction = find_restriction(files.inactive, path, Reach::covered, hiding_only);
   }
+  if (decision.allowed() && !hiding_only) decision.restriction = find_own_rule(files, path);
   return decision;
 }
 
@@ -196,6 +169,11 @@ Verdict explain_file(const FilePolicy& files, const FileDecision& decision, Acce
                      bool fix_is_directory) {
   if (decision.restriction != nullptr && decision.restriction->substitute != Substitute::none)
     return explain_substitute(*decision.restriction, access);
+  if (decision.restriction != nullptr && decision.restriction->git_directory) {
+    return {.rule = Rule::git_directory,
+            .reason = why_not_free(classify_git_path(decision.restriction->pattern.root(), fix_path).entry),
+            .origin = decision.restriction->origin};
+  }
   if (decision.restriction != nullptr) return explain_restriction(*decision.restriction, decision.grant != nullptr);
   if (decision.grant != nullptr) {
     return {.allowed = true,
@@ -244,15 +222,12 @@ Verdict socket_verdict(const FilePolicy& files, const std::string& path) {
           .fix = path.starts_with('/') ? Fix{Fix::allow_unix_socket, path} : Fix{}};
 }
 
-bool host_may_run(std::string_view path) {
-  if (path.ends_with(".sample")) return false;
-  static const auto patterns = [] {
-    std::vector<Strings> names;
-    for (const char* pattern : kHostRuns) names.push_back(split(pattern, '/'));
-    return names;
-  }();
-  const std::string_view name = base_name(path);
-  return std::ranges::any_of(patterns, [&](const Strings& names) { return ends_like(path, name, names); });
+const Restriction* find_git_directory(const FilePolicy& files, std::string_view path) {
+  return find_restriction(files.git_directories, path, Reach::covered);
+}
+
+bool is_fresh_copy(std::string_view path) {
+  return base_name(path).starts_with(kFreshPrefix);
 }
 
 std::string_view access_name(Access access) {

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/wildcard.h"
+#include "policy/rules/git_index.h"
 
 namespace cordon {
 namespace {
@@ -119,11 +120,12 @@ class Parser {
   GitConfig entries_;
 };
 
-enum class ValueKind : std::uint8_t { any, url, remote, off, format };
+enum class ValueKind : std::uint8_t { any, url, remote, off, format, fixed };
 
 struct HarmlessKey {
   std::string_view name;
   ValueKind kind = ValueKind::any;
+  std::string_view value = {};  // the fixed one
 };
 
 constexpr auto kHarmlessKeys = std::to_array<HarmlessKey>({
@@ -173,12 +175,21 @@ constexpr auto kHarmlessKeys = std::to_array<HarmlessKey>({
     {"advice.*"},
     {"commit.gpgsign", ValueKind::off},
     {"tag.gpgsign", ValueKind::off},
+    {"filter.lfs.clean", ValueKind::fixed, "git-lfs clean -- %f"},
+    {"filter.lfs.smudge", ValueKind::fixed, "git-lfs smudge -- %f"},
+    {"filter.lfs.process", ValueKind::fixed, "git-lfs filter-process"},
+    {"filter.lfs.required"},
+    {"lfs.repositoryformatversion"},
+    {"lfs.*.access", ValueKind::fixed, "basic"},
+    {"lfs.*.locksverify"},
 });
 
 const HarmlessKey* find_key(const std::string& name) {
   const auto* key = std::ranges::find_if(kHarmlessKeys, [&](auto& row) { return wildcard_match(row.name, name); });
   return key == kHarmlessKeys.end() ? nullptr : key;
 }
+
+}  // namespace
 
 GitConfig keep_sensitive(const GitConfig& config, const std::function<bool(const std::string&)>& may_be_planted) {
   std::set<std::string> names;
@@ -188,6 +199,7 @@ GitConfig keep_sensitive(const GitConfig& config, const std::function<bool(const
     if (key == nullptr) return false;
     std::string value = entry.value.value_or("");
     if (key->kind == ValueKind::any) return true;
+    if (key->kind == ValueKind::fixed) return value == key->value;
     if (key->kind == ValueKind::off) return value == "false";
     if (key->kind == ValueKind::format) return value == "0" || value == "1";
     if (key->kind == ValueKind::remote && (value == "." || names.contains("remote." + value + ".url"))) return true;
@@ -201,7 +213,27 @@ GitConfig keep_sensitive(const GitConfig& config, const std::function<bool(const
   return sensitive;
 }
 
-}  // namespace
+bool is_set_at_creation(const GitConfigEntry& entry) {
+  constexpr std::array kNames{"core.bare",         "core.symlinks",   "core.precomposeunicode",
+                              "remote.*.promisor", "remote.*.mirror", "remote.*.partialclonefilter",
+                              "submodule.active"};
+  return matches_any(kNames, entry.name);
+}
+
+bool names_remote(const GitConfigEntry& entry) {
+  const HarmlessKey* key = find_key(entry.name);
+  return key != nullptr && key->kind == ValueKind::url;
+}
+
+std::optional<std::string> find_git_value(const GitConfig& config, std::string_view name) {
+  const auto last = std::find_if(config.rbegin(), config.rend(), [&](auto& entry) { return entry.name == name; });
+  return last == config.rend() ? std::nullopt : last->value;
+}
+
+std::size_t git_hash_size(std::string_view config) {
+  const GitConfig entries = parse_git_config(config).value_or(GitConfig{});
+  return find_git_value(entries, "extensions.objectformat") == "sha256" ? kSha256Size : kSha1Size;
+}
 
 bool is_network_url(std::string_view url) {
   const auto is_odd = [](char c) { return static_cast<unsigned char>(c) <= ' ' || c == 0x7f; };
@@ -226,12 +258,14 @@ std::optional<GitConfig> parse_git_config(std::string_view text) {
 }
 
 std::optional<std::string> git_config_objection(std::string_view before, std::string_view after,
-                                                const std::function<bool(const std::string&)>& may_be_planted) {
+                                                const std::function<bool(const std::string&)>& may_be_planted,
+                                                const std::function<bool(const GitConfigEntry&)>& excused) {
   const auto old_config = parse_git_config(before);
   const auto new_config = parse_git_config(after);
   if (!old_config || !new_config) return "git's config could not be parsed";
-  const GitConfig was = keep_sensitive(*old_config, may_be_planted);
+  GitConfig was = keep_sensitive(*old_config, may_be_planted);
   GitConfig now = keep_sensitive(*new_config, may_be_planted);
+  for (GitConfig* config : {&was, &now}) std::erase_if(*config, [&](auto& entry) { return excused && excused(entry); });
   // config.worktree is guarded like this file, so it may be switched on. Switching it off would drop its keys.
   const GitConfigEntry switched_on{"extensions.worktreeconfig", "true"};
   if (std::ranges::count(was, switched_on.name, &GitConfigEntry::name) == 0) std::erase(now, switched_on);

@@ -26,7 +26,24 @@ bool is_network_url(std::string_view url);
 
 // Why `after` may not replace `before`, or nothing if every change is to a key that runs no program.
 // `may_be_planted` says whether the sandbox could put a repository, with its hooks, at a local path.
+// Entries that are `excused` may change too.
 std::optional<std::string> git_config_objection(std::string_view before, std::string_view after,
-                                                const std::function<bool(const std::string&)>& may_be_planted);
+                                                const std::function<bool(const std::string&)>& may_be_planted,
+                                                const std::function<bool(const GitConfigEntry&)>& excused = {});
+
+// The entries that are not known to run nothing.
+GitConfig keep_sensitive(const GitConfig& config, const std::function<bool(const std::string&)>& may_be_planted);
+
+// What `git init` and `git clone` set besides the harmless keys, and which runs nothing in a new repository.
+bool is_set_at_creation(const GitConfigEntry& entry);
+
+// The address of a remote or a submodule.
+bool names_remote(const GitConfigEntry& entry);
+
+// The last value of a key.
+std::optional<std::string> find_git_value(const GitConfig& config, std::string_view name);
+
+// The size of an object id in the repository with this config.
+std::size_t git_hash_size(std::string_view config);
 
 }  // namespace cordon

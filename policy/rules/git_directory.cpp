@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/wildcard.h"
 #include "policy/rules/git_config.h"
+#include "policy/rules/git_index.h"
 
 namespace cordon {
 namespace {
@@ -14,17 +15,17 @@ namespace {
 using enum GitEntry;
 using Names = std::span<const std::string_view>;
 
-constexpr std::size_t kFreshDigits = 16;
-
 // Trees of plain data: git's, then those of git-lfs and other common tools.
-constexpr std::array kTrees{"objects", "refs",  "logs",        "reftable",   "rr-cache", "lost-found", "NOTES_MERGE_*",
-                            "lfs",     "gitui", "filter-repo", "subtree-cache", "cursor",   "claude*",    "codex*"};
+constexpr std::array kTrees{"objects",       "refs",    "logs",  "reftable",    "rr-cache",      "lost-found",
+                            "NOTES_MERGE_*", "lfs",     "gitui", "filter-repo", "subtree-cache", "gk",
+                            "cursor",        "claude*", "codex*"};
 // Files of plain data, each of which may have a lock. The capitals are HEAD, MERGE_MSG and their like.
-constexpr std::array kFiles{"[A-Z][A-Z]*",  "packed-refs*", "shallow*", "description", "gc.pid",   "gc.log",
-                            "locked",       "head-name",    "addp-*",   "gitk.cache",  "opencode", "lint-staged*",
-                            "*.txt",        "*.md",         "*.json",   "*.patch",     "*.diff",   "*.log",
-                            "*.tmp",        "*.bundle",     ".*.sw?",   "*~",          "4913",     "sed??????",
-                            ".watchman-cookie-*"};
+constexpr std::array kFiles{"[A-Z][A-Z]*",     "packed-refs*", "shallow*",  "description", "gc.pid",
+                            "gc.log",          "locked",       "head-name", "addp-*",      "gitk.cache",
+                            "opencode",        "lint-staged*", "*.txt",     "*.md",        "*.json",
+                            "*.patch",         "*.diff",       "*.log",     "*.tmp",       "*.bundle",
+                            ".*.sw?",          "*~",           "4913",      "sed??????",   ".watchman-cookie-*",
+                            "rebased-patches", ".graphite*"};
 constexpr std::array kIndexes{"index", "index.*", "sharedindex.*"};
 constexpr std::array kStateDirectories{"rebase-merge", "rebase-apply", "sequencer"};
 constexpr std::array kSequencerFiles{"git-rebase-todo", "strategy", "apply-opt", "todo", "opts"};
@@ -32,8 +33,9 @@ constexpr std::array kOtherDirectories{"hooks", "info", "branches", "modules", "
 
 constexpr std::string_view kOnlyInside = ": ${CORDON_SANDBOX:?this command was written in a sandbox}; ";
 constexpr std::array kStrategies{"ort", "recursive", "resolve", "octopus", "ours", "subtree"};
-constexpr std::array kApplyOptions{"'--whitespace=*'", "'--ignore-whitespace'", "'--ignore-space-change'", "'-[Cp][0-9]*'",
-                                   "'--reject'",       "'--exclude=*'",         "'--include=*'",           "'--directory=*'"};
+constexpr std::array kApplyOptions{
+    "'--whitespace=*'", "'--ignore-whitespace'", "'--ignore-space-change'", "'-[Cp][0-9]*'",
+    "'--reject'",       "'--exclude=*'",         "'--include=*'",           "'--directory=*'"};
 
 std::string_view unlocked(std::string_view name) {
   return name.ends_with(".lock") ? name.substr(0, name.size() - 5) : name;
@@ -41,9 +43,10 @@ std::string_view unlocked(std::string_view name) {
 
 // A submodule's name may hold slashes. It ends before the first name that git keeps in a git directory.
 bool ends_submodule_name(std::string_view name) {
-  constexpr std::array kOwn{"*HEAD",     "config",       "config.worktree", "commondir",   "index",   "objects", "refs",
-                            "logs",      "reftable",     "rr-cache",        "lfs",         "remotes", "shallow"};
-  return matches_any(kOwn, unlocked(name)) || matches_any(kStateDirectories, name) || matches_any(kOtherDirectories, name);
+  constexpr std::array kOwn{"*HEAD", "config",   "config.worktree", "commondir", "index",   "objects", "refs",
+                            "logs",  "reftable", "rr-cache",        "lfs",       "remotes", "shallow"};
+  return matches_any(kOwn, unlocked(name)) || matches_any(kStateDirectories, name) ||
+         matches_any(kOtherDirectories, name);
 }
 
 // Nothing in a tree of data may pass for a git directory, which needs a HEAD, and objects or a commondir.
@@ -61,7 +64,8 @@ GitEntry classify_file(std::string_view name, bool in_worktree) {
   const bool locks = name.ends_with(".lock");
   if (name == "index.lock" || name.starts_with("sharedindex_") || name.starts_with("next-index-")) return lock;
   if (matches_any(kIndexes, name)) return locks ? lock : index;
-  if (in_worktree && (name == "gitdir" || name == "commondir")) return data;
+  if (in_worktree && (name == "gitdir" || name == "commondir")) return name == "gitdir" ? data : commondir;
+  if (unlocked(name) == "MERGE_RR") return locks ? lock : state;
   if (unlocked(name) == "config.worktree" || (unlocked(name) == "config" && !in_worktree)) return locks ? lock : config;
   if (matches_any(kFiles, unlocked(name))) return data;
   return wildcard_match("t??????", name) ? probe : unlisted;
@@ -77,8 +81,8 @@ GitEntry classify_entry(Names names, bool in_worktree, bool in_submodule) {
   const std::string_view second = names[1];
   if (names.size() > 2 || second == "HEAD") return unlisted;
   if (first == "hooks") return second.ends_with(".sample") ? data : hook;
-  if (holds_state && matches_any(kSequencerFiles, unlocked(second))) return second.ends_with(".lock") ? lock : sequencer;
-  if (holds_state) return second.starts_with("patch-merge-") ? (second.ends_with(".lock") ? lock : index) : data;
+  if (holds_state && matches_any(kSequencerFiles, unlocked(second))) return second.ends_with(".lock") ? lock : state;
+  if (holds_state) return second.starts_with("patch-merge-index") ? (second.ends_with(".lock") ? lock : index) : data;
   return first == "info" ? data : unlisted;
 }
 
@@ -111,7 +115,6 @@ GitPath classify_git_path(std::string_view root, std::string_view path) {
   for (std::size_t start = root.size() + 1; start < path.size(); start += all.back().size() + 1)
     all.push_back(path.substr(start, path.find('/', start) - start));
   if (all.empty()) return {directory, root};
-  if (contains(path.substr(root.size()), kFreshMark)) return {unlisted, root};
   const auto up_to = [&](std::string_view name) {
     return path.substr(0, static_cast<std::size_t>(name.data() - path.data()) - 1);
   };
@@ -131,16 +134,24 @@ GitPath classify_git_path(std::string_view root, std::string_view path) {
   return {classify_entry(names, in_worktree, in_submodule), up_to(names[0])};
 }
 
-bool is_fresh_copy(std::string_view path) {
-  const std::size_t length = kFreshMark.size() + kFreshDigits;
-  return path.size() > length && path.substr(path.size() - length).starts_with(kFreshMark);
+bool is_free(GitEntry entry) {
+  return entry == directory || entry == data || entry == object || entry == probe;
 }
 
-std::optional<std::string> harmless_sequencer_file(std::string_view name, std::string_view text) {
+std::string why_not_free(GitEntry entry) {
+  if (entry == lock) return "only the run that made this lock may touch it";
+  return entry == unlisted ? "git's layout has no such entry" : "git on the host obeys it, so each change is checked";
+}
+
+std::optional<std::string> harmless_state_file(std::string_view name, std::string_view text) {
   if (name.ends_with("todo")) return guard_commands(text);
   bool harmless = false;
   if (name == "strategy") {
-    harmless = matches_any(kStrategies, trim(text));
+    harmless = text.empty() || matches_any(kStrategies, trim(text));
+  } else if (name == "MERGE_RR") {
+    harmless = std::ranges::all_of(split(text, '\0'), [](const std::string& record) {
+      return contains(record, "\t") && stays_in_work_tree(std::string_view(record).substr(record.find('\t') + 1));
+    });
   } else if (name == "apply-opt") {
     harmless = std::ranges::all_of(split(trim(text), ' '), [](const std::string& word) {
       return matches_any(kApplyOptions, word) && std::ranges::count(word, '\'') == 2;

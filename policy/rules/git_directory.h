@@ -15,11 +15,12 @@ enum class GitEntry : std::uint8_t {
   object,     // data that never changes, so that it may have other names
   probe,      // how `git init` finds out whether symlinks work
   hook,
+  commondir,  // a worktree's, which cordon writes itself
   // These are checked when a file is renamed to them, and are then written afresh.
   index,
   config,
-  sequencer,
-  lock,  // becomes one of those three when its maker renames it, so only its maker may touch it
+  state,  // of a rebase, an am or rerere: it names commands, or files to write
+  lock,   // becomes one of those three when its maker renames it, so only its maker may touch it
 };
 
 struct GitPath {
@@ -30,12 +31,12 @@ struct GitPath {
 // `path` lies beneath `root`, which is the git directory of a repository or a submodule.
 GitPath classify_git_path(std::string_view root, std::string_view path);
 
-// The copies that cordon renames into place have such a name, and no sandbox may touch one.
-inline constexpr std::string_view kFreshMark = ".cordon-";
-bool is_fresh_copy(std::string_view path);
+// Whether a sandbox may change such an entry as it likes, so long as it stays a file or a directory.
+bool is_free(GitEntry entry);
+std::string why_not_free(GitEntry entry);
 
-// What a file of the sequencer's may hold in place of `text`, or nothing if it may not exist. The commands of a
+// What a state file may hold in place of `text`, or nothing if it may not exist. The commands of a
 // to-do list get a prefix that stops them outside a sandbox.
-std::optional<std::string> harmless_sequencer_file(std::string_view name, std::string_view text);
+std::optional<std::string> harmless_state_file(std::string_view name, std::string_view text);
 
 }  // namespace cordon

@@ -22,14 +22,11 @@ constexpr std::array<std::size_t, 5> kModes{0100644, 0100755, 0120000, 0160000, 
 constexpr std::array<std::string_view, 8> kExtensions{"TREE", "REUC", "link", "UNTR", "FSMN", "EOIE", "IEOT", "sdir"};
 constexpr const char* kMalformed = "it is not a well-formed index";
 
-bool stays_in_work_tree(std::string_view path) {
-  for (std::size_t start = 0; start <= path.size();) {
-    const std::size_t end = std::min(path.find('/', start), path.size());
-    const std::string_view name = path.substr(start, end - start);
-    if (name.empty() || (name[0] == '.' && (name == "." || name == ".." || to_lower(name) == ".git"))) return false;
-    start = end + 1;
-  }
-  return true;
+std::string git_hash(std::string_view bytes, std::size_t hash_size) {
+  std::string hash(hash_size, '\0');
+  EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(hash.data()), nullptr,
+             hash_size == kSha1Size ? EVP_sha1() : EVP_sha256(), nullptr);
+  return hash;
 }
 
 class IndexReader {
@@ -45,11 +42,11 @@ class IndexReader {
     GitIndex index;
     for (std::size_t i = 0; i < count; ++i) {
       if (!read_entry()) return {kMalformed};
-      // A split index leaves out the names of the entries that replace its shared ones.
-      if (entry_.path.empty()) continue;
       std::string_view path = entry_.path;
-      if (mode_ == kSparseDirectory && path.ends_with('/')) path.remove_suffix(1);
-      if (!stays_in_work_tree(path)) return {"it would have git write to " + printable(path.substr(0, 200))};
+      if (entry_.mode == kSparseDirectory && path.ends_with('/')) path.remove_suffix(1);
+      // A split index leaves out the names of the entries that replace its shared ones.
+      if (!entry_.path.empty() && !stays_in_work_tree(path))
+        return {"it would have git write to " + printable(path.substr(0, 200))};
       if (wanted && wanted(path)) index.entries.push_back(entry_);
     }
     if (!read_extensions(index)) return {kMalformed};
@@ -79,20 +76,22 @@ class IndexReader {
     entry_.offset = position();
     reader_.bytes(20);
     entry_.inode = static_cast<std::uint32_t>(reader_.number(4));
-    mode_ = reader_.number(4);
-    reader_.bytes(12 + hash_size_);
+    entry_.mode = static_cast<std::uint32_t>(reader_.number(4));
+    reader_.bytes(12);
+    entry_.id = reader_.bytes(hash_size_);
     const std::size_t flags = reader_.number(2);
     if ((flags & kHasMoreFlags) != 0) reader_.bytes(2);
     entry_.stage = static_cast<unsigned>(flags >> 12 & 3);
     const std::size_t dropped = version_ == 4 ? read_varint() : entry_.path.size();
     if (dropped > entry_.path.size()) return false;
-    entry_.path.resize(entry_.path.size() - dropped);
+    entry_.path.erase(entry_.path.size() - dropped);
     starts_.push_back({entry_.offset, entry_.path.empty()});
     const std::size_t length = bytes_.substr(position(), PATH_MAX).find('\0');
     entry_.path += reader_.bytes(length);
     reader_.bytes(version_ == 4 ? 1 : 8 - (position() - entry_.offset) % 8);
     return !reader_.overran() && entry_.path.size() < PATH_MAX &&
-           (flags & kLongName) == std::min(entry_.path.size(), kLongName) && std::ranges::count(kModes, mode_) > 0;
+           (flags & kLongName) == std::min(entry_.path.size(), kLongName) &&
+           std::ranges::count(kModes, entry_.mode) > 0;
   }
 
   // git's threads start to read wherever this table says, so it must name the entries that were checked.
@@ -129,7 +128,6 @@ class IndexReader {
   ByteReader reader_{bytes_};
   std::size_t version_ = 0;
   IndexEntry entry_;
-  std::size_t mode_ = 0;
   std::vector<Start> starts_;
 };
 
@@ -146,6 +144,16 @@ std::string staged_part(std::string_view index, const IndexEntry& entry, std::si
   const std::string_view rest = index.substr(entry.offset + kStatusSize);
   const bool has_more_flags = (ByteReader(rest.substr(hash_size)).number(2) & kHasMoreFlags) != 0;
   return std::string(index.substr(entry.offset + kModeAt, 4)).append(rest, 0, hash_size + (has_more_flags ? 4 : 2));
+}
+
+bool stays_in_work_tree(std::string_view path) {
+  for (std::size_t start = 0; start <= path.size();) {
+    const std::size_t end = std::min(path.find('/', start), path.size());
+    const std::string_view name = path.substr(start, end - start);
+    if (name.empty() || (name[0] == '.' && (name == "." || name == ".." || to_lower(name) == ".git"))) return false;
+    start = end + 1;
+  }
+  return true;
 }
 
 void set_entry_status(std::string& index, const IndexEntry& entry, const struct stat& status) {
@@ -169,16 +177,17 @@ void set_entry_assumed(std::string& index, const IndexEntry& entry, std::size_t 
   flags = static_cast<char>((flags & 0x7f) | (assumed ? 0x80 : 0));
 }
 
+void set_entry_id(std::string& index, const IndexEntry& entry, std::string_view id) {
+  index.replace(entry.offset + kStatusSize, id.size(), id);
+}
+
 void seal_git_index(std::string& index, std::size_t hash_size) {
   index.resize(index.size() - hash_size);
   index += git_hash(index, hash_size);
 }
 
-std::string git_hash(std::string_view bytes, std::size_t hash_size) {
-  std::string hash(hash_size, '\0');
-  EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(hash.data()), nullptr,
-             hash_size == kSha1Size ? EVP_sha1() : EVP_sha256(), nullptr);
-  return hash;
+std::string git_object_id(std::string_view type, std::string_view content, std::size_t hash_size) {
+  return git_hash(std::string(type) + ' ' + std::to_string(content.size()) + '\0' + std::string(content), hash_size);
 }
 
 }  // namespace cordon

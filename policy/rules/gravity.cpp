@@ -11,6 +11,7 @@ constexpr auto kGravities = std::to_array<std::pair<Rule, Gravity>>({
     {Rule::metadata_address, Gravity::secret},
     {Rule::forbidden_address, Gravity::secret},
     {Rule::protected_, Gravity::fenced},
+    {Rule::git_directory, Gravity::fenced},
     {Rule::host_denied, Gravity::fenced},
     {Rule::endpoint_denied, Gravity::fenced},
     {Rule::host_mismatch, Gravity::fenced},

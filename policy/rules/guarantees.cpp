@@ -27,7 +27,8 @@ std::optional<Gap> find_gap(Guarantee guarantee, const Policy& policy, const Hos
   const bool traps_files = watch_on_host(policy, host) != Watch::none;
   const auto unless = [](bool holds, const Gap& gap) { return holds ? std::nullopt : std::optional(gap); };
   if (host.landlock_abi < kOldestLandlockAbi) return no_landlock;
-  const bool by_name = guarantee == Guarantee::protect || (guarantee == Guarantee::hide && policy.files.hides_by_name);
+  const bool by_name = guarantee == Guarantee::protect || (guarantee == Guarantee::handover && policy.repository) ||
+                       (guarantee == Guarantee::hide && policy.files.hides_by_name);
   if (by_name && !policy.files.case_blind_tree.empty()) {
     return Gap{policy.files.case_blind_tree + " ignores case, so a rule could be dodged by another spelling",
                "move the project to a Linux file system"};
@@ -71,8 +72,10 @@ Guarantees assess_guarantees(const Policy& policy, const HostAbilities& host) {
       status = {&info, Standing::not_asked, "the network is open"};
     } else if (const std::optional<Gap> gap = find_gap(info.guarantee, policy, host)) {
       const bool by_watch = policy.watch == Watch::none && host.landlock_abi >= kOldestLandlockAbi &&
-                            (info.guarantee == Guarantee::protect || info.guarantee == Guarantee::metadata);
-      const bool waived = by_watch || policy.waivers.has(info.guarantee);
+                            (info.guarantee == Guarantee::protect || info.guarantee == Guarantee::metadata ||
+                             info.guarantee == Guarantee::handover);
+      const bool waived = by_watch || policy.waivers.has(info.guarantee) ||
+                          (info.guarantee == Guarantee::handover && policy.waivers.has(Guarantee::protect));
       status = {&info, waived ? Standing::waived : Standing::unavailable, gap->reason, gap->remedy};
     }
   }

@@ -20,6 +20,8 @@ constexpr auto kTable = std::to_array<GuaranteeInfo>({
     {Guarantee::sockets, "sockets", "the host's unix sockets and loopback services are closed"},
     {Guarantee::processes, "processes",
      "no signal, ptrace or SysV IPC reaches outside, and no input is injected into the terminal"},
+    {Guarantee::handover, "handover",
+     "your everyday git in the repository runs nothing that the sandbox wrote, and writes nothing outside the project"},
 });
 
 }  // namespace

@@ -14,6 +14,7 @@ ServiceStarter start_replaced_files;
 ServiceStarter start_directories;
 ServiceStarter start_preload;
 ServiceStarter start_rollback;
+ServiceStarter start_review;
 ServiceStarter start_proxy;
 ServiceStarter start_logins;
 ServiceStarter start_tool_configs;
@@ -37,6 +38,7 @@ void start_services(Session& session) {
       Row{start_directories, true},
       Row{start_preload},
       Row{start_rollback},
+      Row{start_review},
       Row{start_proxy},
       Row{start_logins},
       Row{start_tool_configs},

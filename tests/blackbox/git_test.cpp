@@ -30,10 +30,11 @@ TEST_CASE("a new repository can be made, and the footer names its config and hoo
   const World world;
   world.init_git();
   const Result result =
-      world.run({}, "git clone -q . copy && git init -q fresh && echo true > fresh/.git/hooks/pre-commit");
+      world.run({}, "git clone -q -c core.pager=x . copy && git init -q fresh && echo true > fresh/.git/hooks/pre-commit");
   CHECK_STATUS(result, 0);
-  CHECK_HAS(result.err, "~/project/copy/.git/config\n");
-  CHECK_HAS(result.err, "~/project/fresh/.git/hooks/pre-commit\n");
+  CHECK_HAS(result.err, "~/project/copy/.git/config: it changes core.pager");
+  CHECK_HAS(result.err, "~/project/fresh/.git/hooks/pre-commit: ");
+  CHECK_LACKS(result.err, "fresh/.git/config");
   CHECK_LACKS(result.err, ".sample");
 }
 

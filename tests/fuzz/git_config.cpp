@@ -12,8 +12,9 @@ namespace {
 GitConfig entries_that_run_programs(GitConfig config) {
   std::erase_if(config, [](const GitConfigEntry& entry) {
     const std::string& name = entry.name;
-    return !(name.starts_with("alias.") || name.starts_with("include") || name.starts_with("filter.") ||
-             name == "core.hookspath" || name == "core.fsmonitor" || name == "core.sshcommand" ||
+    return !(name.starts_with("alias.") || name.starts_with("include") ||
+             (name.starts_with("filter.") && !name.starts_with("filter.lfs.")) || name == "core.hookspath" ||
+             name == "core.fsmonitor" || name == "core.sshcommand" ||
              (name.starts_with("remote.") && name.ends_with(".uploadpack")));
   });
   return config;

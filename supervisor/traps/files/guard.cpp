@@ -5,6 +5,7 @@
 #include "base/interruption.h"
 #include "base/path.h"
 #include "child/ruleset.h"
+#include "supervisor/traps/files/git.h"
 
 namespace cordon {
 namespace {
@@ -77,11 +78,17 @@ bool was_approved(const Caller& caller, const std::string& path, Access access) 
 }
 
 const Grant* settle(const TrapContext& context, const Caller& caller, const Operation& operation,
-                    const Resolved& target, Access access, const FileDecision& decision, bool changes_name) {
+                    const Resolved& target, Access access, FileDecision decision, bool changes_name) {
+  if (operation == Operation::bind && decision.allowed())
+    decision.restriction = find_git_directory(context.files(), target.path);
   if (decision.allowed()) return decision.grant;
+  if (decision.grant != nullptr && decision.restriction->git_directory &&
+      may_touch_git_entry(context, operation, target, *decision.restriction)) {
+    return decision.grant;
+  }
   if (decision.restriction == nullptr && was_approved(caller, target.path, access)) return nullptr;
   // A grant on one file lets it be created and saved, but a directory or a symlink needs the directory above.
-  const bool needs_parent = changes_name && operation != Operation::create;
+  const bool needs_parent = changes_name && operation != Operation::create && decision.restriction == nullptr;
   const std::string_view fix_path = needs_parent ? parent_path(target.path) : target.path;
   Verdict verdict = explain_file(context.files(), decision, access, fix_path, needs_parent || target.is(S_IFDIR));
   if (is_within(target.path, "/proc") || is_within(target.path, "/dev/pts")) {
@@ -117,7 +124,8 @@ std::optional<PlainName> find_plain_name(const TrapContext& context, Caller& cal
   if (spelled.empty()) return std::nullopt;
   std::string normal = lexical_path(spelled);
   const FileDecision decision = decide_name(context.files(), normal);
-  if (!decision.allowed() || decision.grant->kind != GrantKind::tree) return std::nullopt;
+  if (!decision.allowed() || decision.grant->kind != GrantKind::tree || concerns_git(context, normal))
+    return std::nullopt;
   caller.claims.take(normal, Claim::name);
   return PlainName{decision.grant, std::move(normal)};
 }
@@ -217,6 +225,11 @@ bool is_under_rollback(const TrapContext& context, const Grant* grant) {
 }
 
 void prepare_change(TrapContext& context, const Grant* grant, const std::string& path) {
+  keep_for_review(context, grant, path);
+  prepare_rollback(context, grant, path);
+}
+
+void prepare_rollback(TrapContext& context, const Grant* grant, const std::string& path) {
   if (!is_under_rollback(context, grant)) return;
   if (const int error = context.services.journal->before_change(path)) {
     throw Refusal{

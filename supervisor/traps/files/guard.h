@@ -50,8 +50,10 @@ void require_symlink_harmless(const TrapContext& context, const std::string& pat
 
 bool is_under_rollback(const TrapContext& context, const Grant* grant);
 
-// Saves the path's present state if the run is under rollback. Throws CallError if that fails.
+// Saves the path's present state, for rollback and for review. Throws Refusal if that fails.
 void prepare_change(TrapContext& context, const Grant* grant, const std::string& path);
+// For a change that needs no review.
+void prepare_rollback(TrapContext& context, const Grant* grant, const std::string& path);
 void note_change(TrapContext& context, const Grant* grant, const Operation& operation, const std::string& path);
 
 // Makes the caller's umask apply to the next creation, and returns the mode to pass.

@@ -10,6 +10,7 @@
 #include <array>
 
 #include "base/path.h"
+#include "supervisor/traps/files/git.h"
 #include "supervisor/traps/files/guard.h"
 #include "supervisor/traps/files/open.h"
 #include "supervisor/traps/handlers.h"
@@ -94,6 +95,8 @@ Reply change_mode(TrapContext& context, Call& call) {
     const FileDecision decision = decide_file(context.files(), target.path, Access::write);
     if (decision.grant != nullptr && decision.restriction != nullptr) return Reply::done();
   }
+  if (auto reply = answer_for_git(context, call, {.kind = FileAttempt::Kind::chmod, .target = target, .mode = mode}))
+    return std::move(*reply);
   if (target.is(S_IFDIR) && (mode & (S_IRUSR | S_IXUSR)) != (S_IRUSR | S_IXUSR)) note_linked_restricted(context);
   return change(context, call, Operation::chmod, std::move(target), [&](int fd) {
     return ::fchmod(fd, mode) == 0 ? 0 : errno == EBADF ? ::chmod(own_fd_path(fd).c_str(), mode) : -1;

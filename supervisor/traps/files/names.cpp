@@ -57,7 +57,12 @@ void require_fit_for_grant(const Grant* grant, const std::string& path, mode_t t
 }
 
 Reply change_name(TrapContext& context, Call& call, const Operation& operation, const Resolved& target, mode_t type,
-                  const std::function<long(int, const char*)>& action) {
+                  const std::function<long(int, const char*)>& action, const std::string& link_text = "") {
+  if (type != 0 && operation != Operation::link) {
+    call.claims.take(target.path, Claim::name);
+    const FileAttempt attempt{.kind = FileAttempt::Kind::make, .target = target, .mode = type, .link_text = link_text};
+    if (auto reply = answer_for_git(context, call, attempt)) return std::move(*reply);
+  }
   const Grant* grant = require_name(context, call, operation, target);
   if (type != 0) require_fit_for_grant(grant, target.path, type);
   if (type == S_IFLNK) require_symlink_harmless(context, target.path);
@@ -86,8 +91,11 @@ Reply make_node(TrapContext& context, Call& call, PathArgument where) {
 Reply make_symlink(TrapContext& context, Call& call, PathArgument where) {
   const std::string text = call.string(0);
   if (text.empty()) return Reply::fail(ENOENT);
-  return change_name(context, call, Operation::symlink, resolve_new_name(context, call, where), S_IFLNK,
-                     [&](int parent, const char* name) { return ::symlinkat(text.c_str(), parent, name); });
+  const Resolved target = resolve_name(context, call, where);
+  if (target.status && !is_removed_for_git(context, target.path)) return Reply::fail(EEXIST);
+  return change_name(
+      context, call, Operation::symlink, target, S_IFLNK,
+      [&](int parent, const char* name) { return ::symlinkat(text.c_str(), parent, name); }, text);
 }
 
 // Where any removal is allowed, there is no need to look at what is removed.
@@ -138,6 +146,8 @@ Reply make_link(TrapContext& context, Call& call, PathArgument from, PathArgumen
   const Resolved target = resolve_new_name(context, call, to);
   if (target.has_trailing_slash()) return Reply::fail(ENOENT);
   if (source.is(S_IFDIR)) return Reply::fail(EPERM);
+  if (auto reply = answer_for_git(context, call, {FileAttempt::Kind::link, target, 0, &source}))
+    return std::move(*reply);
   // A second name is a way to write the file. EXDEV makes git, pnpm and cp fall back to copying.
   const FileDecision decision = decide_file(context.files(), source.path, Access::write);
   if (decision.grant == nullptr && decision.restriction == nullptr) return Reply::fail(EXDEV);
@@ -149,6 +159,7 @@ Reply make_link(TrapContext& context, Call& call, PathArgument from, PathArgumen
   // Another run may have put a symlink there by now, so the type is that of what will be linked.
   const Fd handle = source.open_handle();
   const mode_t type = status_of(handle.get()).value_or(FileStatus{.st_mode = S_IFLNK}).st_mode & S_IFMT;
+  if (type != S_IFREG && find_git_directory(context.files(), target.path) != nullptr) return Reply::fail(EXDEV);
   return change_name(context, call, Operation::link, target, type, [&](int parent, const char* name) {
     return ::linkat(AT_FDCWD, own_fd_path(handle.get()).c_str(), parent, name, AT_SYMLINK_FOLLOW);
   });

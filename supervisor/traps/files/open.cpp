@@ -96,8 +96,6 @@ void require_within_size_limit(Call& call, const Resolved& target, std::uint64_t
 }
 
 Reply open_checked(TrapContext& context, Call& call, const OpenRequest& request, const Resolved& target) {
-  if (auto reply = answer_for_git(context, call, {FileAttempt::Kind::open, target, request.flags}))
-    return std::move(*reply);
   const bool changes = request.writes() || !target.status;
   const Grant* writing = changes ? require_writing(context, call, request, target) : nullptr;
   const Grant* reading = nullptr;
@@ -160,6 +158,11 @@ Reply open_file(TrapContext& context, Call& call, const OpenRequest& request) {
   if (request.has(O_CREAT)) last = keeps_link ? LastLink::always_keep : LastLink::follow_to_create;
   const Resolved target = resolve(call, context.keeper, request.directory, request.path, last, request.resolve);
   if (std::optional<Reply> reply = open_copy_of_hidden(context, call, request, target)) return std::move(*reply);
+  if (request.writes() || request.has(O_CREAT)) {
+    const FileAttempt attempt{
+        .kind = FileAttempt::Kind::open, .target = target, .flags = request.flags, .mode = request.mode};
+    if (auto reply = answer_for_git(context, call, attempt)) return std::move(*reply);
+  }
   if (const int error = error_before_rights(request, target)) {
     const bool only_reads = !request.writes() && !request.has(O_CREAT);
     return only_reads && call.may_continue() ? Reply::proceed() : Reply::fail(error);

@@ -30,9 +30,8 @@ TEST_CASE("a change is not taken for an earlier one whose path was made to hash 
   const std::string twin = murmur_twin(path);
   REQUIRE(twin != path);
   REQUIRE(std::hash<std::string>{}("sixteen of salt." + twin) == std::hash<std::string>{}("sixteen of salt." + path));
-  RunLog log(nullptr);
-  for (const std::string& changed : {twin, path, path}) log.changed(Operation::create, changed);
-  CHECK(std::ranges::count(log.findings().risky_changes, path) == 1);
+  SeenSet seen(10);
+  CHECK((seen.insert(twin) && seen.insert(path) && !seen.insert(path)));
 }
 
 TEST_CASE("a seen set remembers up to its limit, and then starts again") {

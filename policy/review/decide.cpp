@@ -1,0 +1,166 @@
+#include "policy/review/decide.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <set>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "policy/review/hook_stubs.h"
+#include "policy/review/known.h"
+#include "policy/review/trail.h"
+
+namespace cordon {
+namespace {
+
+using Kind = ReviewItem::Kind;
+using Holds = Content::Kind;
+
+void put(const std::string& path, const Content& content) {
+  if (!put_content(path, content))
+    throw Error("file-not-written", "cannot write " + path + ": " + errno_text(errno), "mend that, and try again", 1);
+}
+
+// Has git look at the file again.
+void show_to_git(const ReviewItem& item, const HostGit& git) {
+  if (item.kind == Kind::hook) return remove_hook_stub(item);
+  if (item.work_tree.empty() || item.kind != Kind::held) return;
+  set_excluded(item.common_dir, item.relative_path(), false);
+  if (item.staged.empty() ||
+      git.run({"-C", item.work_tree, "--literal-pathspecs", "ls-files", "--", item.relative_path()}).out.empty())
+    return;
+  git.require({"-C", item.work_tree, "update-index", "--no-assume-unchanged", "--", item.relative_path()});
+  // The index has the times that the file had.
+  ::utimensat(AT_FDCWD, item.path.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+}
+
+void forget(const ReviewStore& store, const ReviewItem& item, const Content& now) {
+  const Fd lock = store.lock();
+  if (item.kind != Kind::changed) return store.erase(item.kind, item.path);
+  settle_changed(store, store.find(item.kind, item.path).value_or(item), now);
+}
+
+void put_back_keys(const Concern& concern, const std::string& project, const HostGit& git) {
+  const std::string& path = concern.item.path;
+  const GitConfig before = weighty_entries(concern.item.content, path, project);
+  const GitConfig after = weighty_entries(concern.now, path, project);
+  std::map<std::string, std::pair<Strings, Strings>> by_name;
+  for (const GitConfigEntry& entry : before) by_name[entry.name].first.push_back(entry.value.value_or("true"));
+  for (const GitConfigEntry& entry : after) by_name[entry.name].second.push_back(entry.value.value_or("true"));
+  for (const auto& [name, values] : by_name) {
+    if (values.first == values.second) continue;
+    if (!values.second.empty()) git.require({"config", "--file", path, "--unset-all", "--", name});
+    for (const std::string& value : values.first) git.require({"config", "--file", path, "--add", "--", name, value});
+    if (!name.starts_with("remote.") || !name.ends_with(".url")) continue;
+    // A remote comes and goes whole.
+    const std::string section = name.substr(0, name.rfind('.'));
+    if (values.first.empty()) git.run({"config", "--file", path, "--remove-section", "--", section});
+    for (const GitConfigEntry& entry : parse_git_config(concern.item.content.bytes).value_or(GitConfig{})) {
+      if (values.second.empty() && entry.name == section + ".fetch")
+        git.require({"config", "--file", path, "--add", "--", entry.name, entry.value.value_or("")});
+    }
+  }
+}
+
+std::string put_back(const ReviewStore& store, const Concern& concern, const HostGit& git) {
+  const ReviewItem& item = concern.item;
+  if (concern.now.is(Holds::directory))
+    throw Error("not-a-file", item.path + " is a directory", "look into it by hand, and then accept it", 1);
+  if (is_git_config_file(item.path) && concern.now.is(Holds::file) && parse_git_config(concern.now.bytes)) {
+    put(item.path, concern.now);  // it loses any other name
+    put_back_keys(concern, store.project(), git);
+  } else if (const auto merged = with_kept_keys(item.path, item.content)) {
+    put(item.path, *merged);
+  } else if (!item.content.is(Holds::unknown) && !item.content.is(Holds::directory) &&
+             !item.path.ends_with("/.claude.json")) {
+    put(item.path, item.content);
+  } else {
+    // It may be the user's, and no copy was kept.
+    const Fd parent(open_without_links(AT_FDCWD, std::string(parent_path(item.path)).c_str(), O_PATH));
+    const std::string name(base_name(item.path));
+    const std::string aside = store.make("rejected") + "/" + name + "." + item.runs.back();
+    std::string kept = aside;
+    for (int copy = 2; exists(kept); ++copy) kept = aside + "." + std::to_string(copy);
+    if (concern.now.is(Holds::unknown)) {
+      kept = item.path + ".rejected";
+      if (::renameat2(parent.get(), name.c_str(), parent.get(), (name + ".rejected").c_str(), RENAME_NOREPLACE) != 0)
+        throw Error("file-not-written", "cannot move " + item.path + ": " + errno_text(errno), "move it by hand", 1);
+    } else {
+      put(kept, concern.now);
+      put(item.path, {});
+    }
+    return "it is now " + kept;
+  }
+  return "";
+}
+
+}  // namespace
+
+std::vector<Concern> gather_concerns(const ReviewStore& store) {
+  std::vector<Concern> concerns;
+  if (!exists(store.directory())) return concerns;
+  const Fd lock = store.lock();
+  for (const ReviewItem& item : store.items()) {
+    const auto is_running = [&](const std::string& run) { return is_live(store, run); };
+    if (std::optional<Concern> concern = weigh(item, store.project())) {
+      concerns.push_back(std::move(*concern));
+    } else if (std::ranges::none_of(item.runs, is_running)) {
+      if (item.kind != Kind::hooks_path && !item.work_tree.empty())
+        set_excluded(item.common_dir, item.relative_path(), false);
+      store.erase(item.kind, item.path);
+    }
+  }
+  sort_concerns(concerns);
+  return concerns;
+}
+
+void catch_up(const ReviewStore& store, const HostGit& git) {
+  for (const SavedTrail& trail : saved_trails(store)) {
+    save_finds(store, trail.run, trail.plan);
+    if (trail.live) continue;
+    try {
+      for (const std::string& git_dir : trail.tips ? trail.plan.guarded : Strings{})
+        KnownContent(store, {.common_dir = git_dir}, git).disown_tips_since(*trail.tips);
+    } catch (const Error&) {
+      continue;  // while the trail stays, it keeps the run's commits from being trusted
+    }
+    remove_trail(store, trail.run);
+  }
+  remove_hook_stubs(store);
+}
+
+Strings unchecked_runs(const ReviewStore& store) {
+  Strings runs = list_directory(store.directory() + "/trails");
+  std::erase_if(runs, [&](const std::string& run) {
+    return run.starts_with('.') || is_live(store, run) || !exists(store.directory() + "/trails/" + run);
+  });
+  std::ranges::sort(runs);
+  return runs;
+}
+
+std::string accept(const ReviewStore& store, const Concern& concern, const HostGit& git) {
+  const ReviewItem& item = concern.item;
+  if (item.kind != Kind::changed && item.content.is(Holds::unknown))
+    throw Error("too-large", item.path + " was over 8 MiB, and was not kept", "reject it, and check it out with git",
+                1);
+  if (item.kind == Kind::hooks_path) {
+    git.require({"config", "--file", item.path, "--", "core.hooksPath", item.content.bytes});
+  } else if (item.kind != Kind::changed) {
+    put(item.path, item.content);
+  }
+  show_to_git(item, git);
+  forget(store, item, concern.now);
+  return "";
+}
+
+std::string reject(const ReviewStore& store, const Concern& concern, const HostGit& git) {
+  const ReviewItem& item = concern.item;
+  std::string note = item.kind == Kind::changed ? put_back(store, concern, git) : "";
+  show_to_git(item, git);
+  forget(store, item, content_to_keep(item.path));
+  const bool differs = item.kind == Kind::held && !item.work_tree.empty();
+  return differs ? "git has the other version, so `git status` now shows this file" : note;
+}
+
+}  // namespace cordon

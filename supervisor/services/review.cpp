@@ -1,0 +1,177 @@
+// Held changes, and the search for what the run has left for the host to run.
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/path.h"
+#include "policy/review/decide.h"
+#include "policy/review/hook_stubs.h"
+#include "policy/rules/git_environment.h"
+#include "supervisor/hooks/model_notes.h"
+#include "supervisor/service.h"
+#include "supervisor/traps/files/held.h"
+
+namespace cordon {
+namespace {
+
+using Kind = ReviewItem::Kind;
+
+constexpr std::size_t kLongestText = 200;
+
+// What a profile grants among the dotted directories of HOME is its program's state, and nobody's project.
+Strings searched_trees(const Policy& command, const HostEnv& host) {
+  Strings trees;
+  for (const Policy* policy : all_policies(command)) {
+    for (const Grant& grant : policy->files.grants) {
+      const bool is_state = grant.path.starts_with(host.home + "/.") && !grant.origin.is_flag() &&
+                            grant.origin.kind != Origin::Kind::cordon;
+      if (grant.kind == GrantKind::tree && includes(grant.access, Access::write) && !is_state)
+        trees.push_back(grant.path);
+    }
+  }
+  return trees;
+}
+
+Strings guarded_directories(const Policy& policy) {
+  Strings roots;
+  for (const Restriction& rule : policy.files.git_directories) roots.push_back(rule.pattern.root());
+  return roots;
+}
+
+std::string words_for_model(const ReviewItem& item) {
+  const std::string path = shell_word(item.path.substr(0, kLongestText));
+  if (item.kind != Kind::held)
+    return "The git hooks that were just installed are held: the user's own git runs them only once the user accepts "
+           "them with `cordon review`.";
+  return fmt::format(
+      "The change to {} is NOT in effect ({}): the file is protected and is as it was. It is held until the user "
+      "accepts it with `cordon review`.{}",
+      path, printable(item.reason.substr(0, kLongestText)),
+      item.staged.empty() ? "" : " git's index and commits have the new version.");
+}
+
+class Review : public Service {
+ public:
+  explicit Review(const Session& session)
+      : session_(session),
+        store_(session.host.state_dir(), review_project(session.policy.workspace, session.policy.repository)),
+        trail_(store_, session.run.id, searched_trees(session.policy, session.host),
+               guarded_directories(session.policy)) {
+    if (session.policy.repository)
+      known_.emplace(store_, *session.policy.repository, HostGit(session.host.get("PATH"), session.writable));
+    held_.reset(new HeldChanges{session.policy, session.run.id, store_, trail_, known_ ? &*known_ : nullptr,
+                                std::bind_front(&Review::tell, this), [&session](const Denial& denial) {
+                                  session.log.refused(session.policy.name, denial, 0);
+                                }});
+    try {
+      make_directories(ReviewStore::root(session.host.state_dir()));
+      if (exists(store_.directory())) resume();
+    } catch (const Error& error) {
+      if (error.code() == "review-damaged") throw;
+    }
+  }
+
+  void equip(const Requester& /*sandbox*/, SandboxServices& services) override {
+    services.held = held_.get();
+    services.review_directory = ReviewStore::root(session_.host.state_dir());
+    services.on_change = [this, record = std::move(services.on_change)](const Operation& operation,
+                                                                        const std::string& path) {
+      record(operation, path);
+      const bool is_new =
+          operation != Operation::rename && operation != Operation::write && operation != Operation::remove;
+      try {
+        trail_.changed(path, is_new);
+      } catch (const Error&) {
+        unsearched_ = true;
+      }
+    };
+  }
+
+  void prepare_command(SandboxLaunch& launch, SandboxServices& /*services*/) override {
+    const Policy& policy = session_.policy;
+    if (!policy.repository || policy.tmpdir.empty()) return;
+    launch.environment[kHooksVariable] = hook_copies_dir(policy.tmpdir);
+    const std::string condition = "includeIf.gitdir:" + escape_git_pattern(policy.repository->common_dir);
+    for (const char* ending : {".path", "/worktrees/*.path"})
+      add_git_config(launch.environment, condition + ending, own_git_config(policy.tmpdir));
+  }
+
+  void follow_policy(const Policy& now) override {
+    for (const Grant& grant : now.files.grants) {
+      if (grant.live && grant.kind == GrantKind::tree && includes(grant.access, Access::write))
+        trail_.add_tree(grant.path);
+    }
+  }
+
+  void stop() override { held_->writes.stop(); }
+
+  void finish(RunOutcome& outcome) override {
+    settle_checkout(*held_);
+    held_->stubs_in_use.reset();
+    try {
+      if (unsearched_) throw Error("review-failed", "cordon's state cannot be written", "");
+      const bool changed = trail_.search();
+      if (!changed && !resumed_) return;
+      remove_hook_stubs(store_);
+      if (known_) known_->excuse_checkouts(session_.run.id);
+      end_trail();
+      if (changed) list(outcome.to_review);
+    } catch (const Error& error) {
+      outcome.warnings.push_back(std::string("what the run left for the host to run is unchecked: ") + error.what());
+    }
+  }
+
+ private:
+  void resume() {
+    resume_held_hooks(*held_);
+    resumed_ = static_cast<bool>(held_->stubs_in_use);
+    const std::optional<GitLayout>& repository = session_.policy.repository;
+    for (const ReviewItem& item : repository ? store_.items(Kind::held) : std::vector<ReviewItem>{}) {
+      if (item.work_tree == repository->toplevel) held_->hidden_from_git.insert(item.path);
+    }
+  }
+
+  void end_trail() {
+    try {
+      if (known_) known_->finish();
+    } catch (const Error& error) {
+      // The trail stays, and keeps the run's commits from being trusted.
+      if (error.code() != "git-not-found") return;
+    }
+    trail_.end();
+  }
+
+  void tell(const ReviewItem& item) const {
+    session_.log.record(Event("held").text("path", item.path).text("reason", item.reason));
+    // An installer removes a hook only to write it again.
+    if (item.kind != Kind::hook || item.content.is(Content::Kind::file)) tell_model(session_, words_for_model(item));
+  }
+
+  void list(Strings& lines) const {
+    for (const Concern& concern : gather_concerns(store_)) {
+      if (concern.minor || std::ranges::count(concern.item.runs, session_.run.id) == 0) continue;
+      const std::string& path = concern.item.path;
+      lines.push_back(fmt::format("{:<8} {}{}: {}", concern.item.kind == Kind::changed ? "changed" : "held",
+                                  session_.host.display(path.substr(0, kLongestText)),
+                                  path.size() > kLongestText ? "..." : "",
+                                  printable(concern.reason.substr(0, kLongestText))));
+    }
+  }
+
+  const Session& session_;
+  ReviewStore store_;
+  RunTrail trail_;
+  std::optional<KnownContent> known_;
+  std::unique_ptr<HeldChanges> held_;
+  bool resumed_ = false;
+  std::atomic<bool> unsearched_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Service> start_review(Session& session) {
+  const bool traps = session.policy.confined() && session.plans.at(&session.policy).traps_files();
+  return traps ? std::make_unique<Review>(session) : nullptr;
+}
+
+}  // namespace cordon
