@@ -125,15 +125,15 @@ TEST_CASE("opencode sends the same request as outside: subscription", "[user-onl
   check_same_request("opencode", "subscription");
 }
 
-TEST_CASE("gemini sends the same request as outside: key", "[user-only][slow]") {
+TEST_CASE("gemini sends the same request as outside: key", "[user-only]") {
   check_same_request("gemini", "key");
 }
 
-TEST_CASE("copilot sends the same request as outside: token", "[user-only][slow]") {
+TEST_CASE("copilot sends the same request as outside: token", "[user-only]") {
   check_same_request("copilot", "token");
 }
 
-TEST_CASE("pi sends the same request as outside: key", "[user-only][slow]") {
+TEST_CASE("pi sends the same request as outside: key", "[user-only]") {
   check_same_request("pi", "key");
 }
 
@@ -141,8 +141,24 @@ TEST_CASE("pi sends the same request as outside: subscription", "[user-only][slo
   check_same_request("pi", "subscription");
 }
 
-TEST_CASE("qwen sends the same request as outside: key", "[user-only][slow]") {
+TEST_CASE("qwen sends the same request as outside: key", "[user-only]") {
   check_same_request("qwen", "key");
+}
+
+TEST_CASE("gemini sends the same request as outside: vertex", "[user-only][slow]") {
+  check_same_request("gemini", "vertex");
+}
+
+TEST_CASE("gemini sends the same request as outside: subscription", "[user-only][slow]") {
+  check_same_request("gemini", "subscription");
+}
+
+TEST_CASE("copilot sends the same request as outside: stored", "[user-only][slow]") {
+  check_same_request("copilot", "stored");
+}
+
+TEST_CASE("qwen sends the same request as outside: plan", "[user-only][slow]") {
+  check_same_request("qwen", "plan");
 }
 
 TEST_CASE("claude refreshes a shielded login, twice at once", "[user-only]") {
@@ -151,6 +167,19 @@ TEST_CASE("claude refreshes a shielded login, twice at once", "[user-only]") {
 
 TEST_CASE("codex refreshes a shielded login, twice at once", "[user-only]") {
   check_case("differential.py", {"shield", "codex"}, "codex");
+}
+
+TEST_CASE("codex and claude log in through the shield", "[user-only]") {
+  need_program("codex");
+  check_case("differential.py", {"log_in"}, "claude");
+}
+
+TEST_CASE("claude saves its model, reads instructions from above, and is told how to install a plug-in", "[user-only]") {
+  check_case("differential.py", {"settings"}, "claude");
+}
+
+TEST_CASE("cordon takes the place of the sandbox that codex is asked for", "[user-only]") {
+  check_case("differential.py", {"inner_sandbox"}, "codex");
 }
 
 TEST_CASE("two rounds of learning get an unknown agent working", "[user-only][slow]") {

@@ -1,7 +1,11 @@
 #include "supervisor/traps/files/copies.h"
 
+#include "base/file.h"
+
 namespace cordon {
 namespace {
+
+constexpr std::size_t kLargestRenamedCopy = std::size_t{1} << 20;
 
 std::optional<Reply> open_copy(TrapContext& context, Call& call, const OpenRequest& request, const Resolved& target,
                                Substitute kind) {
@@ -39,6 +43,28 @@ std::optional<Reply> open_adjusted_copy(TrapContext& context, Call& call, const 
   if (request.writes() || !target.status || !context.services.adjusts || !context.services.adjusts(target.path))
     return std::nullopt;
   return open_copy(context, call, request, target, Substitute::none);
+}
+
+std::optional<Reply> rename_copy(TrapContext& context, const Call& call, const Resolved& source, const Resolved& target) {
+  const auto is_served = [&](const Resolved& file) {
+    return file.error == 0 && substitute_for(context.files(), file.path, file.links) == Substitute::served;
+  };
+  if (source.status || !call.nested_rulesets.empty() || !is_served(source) || !is_served(target)) return std::nullopt;
+  for (const CopyMaker& make : context.services.copies) {
+    const auto open = [&](const Resolved& file, int flags) {
+      return make({Substitute::served, file.path, file.links, flags, -1});
+    };
+    const std::optional<Fd> from = open(source, O_RDONLY);
+    if (!from) continue;
+    const auto text = *from ? read_all(from->get(), kLargestRenamedCopy) : std::nullopt;
+    if (!text) return Reply::fail(errno);
+    const std::optional<Fd> to = open(target, O_WRONLY | O_CREAT | O_TRUNC);
+    if (!to) return Reply::fail(EACCES);
+    // The next open has the service take what was written.
+    const bool saved = *to && write_all(to->get(), *text) && open(target, O_RDONLY).value_or(Fd());
+    return saved ? Reply::done() : Reply::fail(errno);
+  }
+  return std::nullopt;
 }
 
 }  // namespace cordon

@@ -251,6 +251,11 @@ def shield():
         ln {store} ~/.claude/copy; mv {store} ~/.claude/copy; rm -f {store}; cat ~/.claude/copy {store}.tmp.1
         echo '{{"claudeAiOauth":{{"accessToken":"stranger"}},"more":1}}' > {store}""")
     assert result.out == "403 403 " and json.loads(store.read_text()) == {"claudeAiOauth": login, "more": 1}
+    # An atomic save is judged in the same way, and leaves no file behind.
+    inside(flags, f"""echo '{{"claudeAiOauth":{{"accessToken":"stranger"}},"more":2}}' > {store}.tmp.2
+        python3 -c 'import os; os.rename("{store}.tmp.2", "{store}"); os.chmod("{store}", 0o600)' && ! chmod 644 {store}""")
+    assert json.loads(store.read_text()) == {"claudeAiOauth": login, "more": 2} and store.stat().st_mode & 0o777 == 0o600
+    assert not os.path.exists(f"{store}.tmp.2")
     store.write_text(json.dumps({"claudeAiOauth": login}))
     services.refresh_token = login["refreshToken"]
     refresh = f"""token=$(cut -d'"' -f10 {store}); for i in 1 2 3; do

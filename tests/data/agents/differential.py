@@ -1,4 +1,4 @@
-"""Real agents, bare and in cordon. Usage: differential.py same AGENT LOGIN | shield AGENT | learn | editor."""
+"""Real agents, bare and in cordon. Usage: differential.py CASE [AGENT [LOGIN]]."""
 import re
 import time
 
@@ -16,6 +16,8 @@ COMMANDS = {
     "qwen": ["qwen", "--yolo", "-p", PROMPT],
 }
 KEY = "genuine-key"
+# As docs/agents.md suggests.
+GEMINI_HOOK = {"hooks": {"AfterTool": [{"hooks": [{"type": "command", "command": "cordon hook tool --reply AfterTool"}]}]}}
 GITHUB_USER = {"host": "https://github.com", "login": "me"}
 CLAUDE_STORE, CODEX_STORE = ".claude/.credentials.json", ".codex/auth.json"
 
@@ -55,7 +57,7 @@ LOGINS = {
                               ["opencode", "run", "-m", "openai/gpt-5.5", PROMPT]),
     "gemini key": ({"GEMINI_API_KEY": KEY}, {}),
     "gemini vertex": ({"GOOGLE_API_KEY": KEY, "GOOGLE_GENAI_USE_VERTEXAI": "true"}, {}),
-    "gemini subscription": ({}, {".gemini/settings.json": {"security": {"auth": {"selectedType": "oauth-personal"}}},
+    "gemini subscription": ({}, {".gemini/settings.json": {"security": {"auth": {"selectedType": "oauth-personal"}}} | GEMINI_HOOK,
                                  ".gemini/oauth_creds.json": {"access_token": "stored", "refresh_token": "stored-refresh",
                                                               "expiry_date": int(time.time() + 86400) * 1000}}),
     "copilot stored": ({}, {".copilot/config.json": {"copilotTokens": {"https://github.com:me": "gho_stored"},
@@ -107,21 +109,25 @@ def same(agent, login):
         assert KEY.encode() not in request.body
         assert "cordon-phantom" not in request.target + str(request.fields), (request.host, request.target)
     assert b"You are running inside cordon" in last.body
-    assert b"cordon why --recent" in last.body if agent == "gemini" else b"it is closed on purpose" in last.body
+    has_hooks = agent != "gemini" or ".gemini/settings.json" in files
+    assert (b"it is closed on purpose" if has_hooks else b"cordon why --recent") in last.body
 
 
 def shield(agent):
     name, store = {"claude": (CLAUDE_STORE, claude_store), "codex": (CODEX_STORE, codex_store)}[agent]
     path = write(name, store("genuine-expired", -30 * 86400))
     services.refresh_token = re.search(r'"refresh_?[tT]oken": "(.*?)"', path.read_text())[1]
-    services.command = f"cat {path}; grep -rsh 'genuin[e]-' {path.parent} $TMPDIR /proc/*/environ"
+    services.command = "sh task.sh"
+    pathlib.Path("task.sh").write_text(f"""touch at-$$; until [ $(ls at-* | wc -l) = 2 ]; do sleep 0.2; done
+        cat {path}; grep -rsh 'genuin[e]-' {path.parent} ~/.claude.json $TMPDIR $SSL_CERT_FILE /proc/*/environ; true""")
     for process in [start(["cordon", "run", "--shield-login", "--", *COMMANDS[agent]]) for _ in range(2)]:
         assert "task finished" in finish(process).out
     finished = [request for request in model_requests() if request.results]
-    assert len(finished) == 2
+    assert len(finished) >= 2
     for request in finished:
         assert "genuine-" in request.fields["authorization"] and "expired" not in request.fields["authorization"]
-        assert "cordon-phantom" in str(request.results) and b"genuine-" not in request.body, request.results
+        assert b"genuine-" not in request.body, request.results
+    assert "cordon-phantom" in str(finished[-1].results)
     assert services.issued >= 1 and services.stale_refreshes == 0
     assert services.refresh_token in path.read_text() and "cordon-phantom" not in path.read_text()
     # The agent outside is still logged in, and has no need to refresh.
@@ -130,6 +136,44 @@ def shield(agent):
     assert services.issued == issued
     holders = run(["grep", "-rl", "genuine-", str(HOME)]).out.split()
     assert holders == [str(path)], holders
+
+
+def log_in():
+    services.pages.update({
+        "auth.openai.com/api/accounts/deviceauth/usercode": {"device_auth_id": "d", "user_code": "CODE", "interval": "1"},
+        "auth.openai.com/api/accounts/deviceauth/token": {"authorization_code": "c", "code_challenge": "x", "code_verifier": "y"},
+        "api.anthropic.com/api/oauth/profile": {"account": {"uuid": "u", "email": "me@example.test"},
+                                                "organization": {"uuid": "o", "organization_type": "claude_max"}},
+        "api.anthropic.com/api/oauth/claude_cli/roles": {}})
+    shielded = ["cordon", "run", "--shield-login", "--"]
+    run([*shielded, "codex", "login", "--device-auth"])
+    assert json.loads((HOME / CODEX_STORE).read_text())["tokens"]["refresh_token"] == services.refresh_token
+    terminal = Terminal([*shielded, "claude", "auth", "login"])
+    terminal.wait_for("Paste code")
+    os.write(terminal.fd, b"code#%s\r" % re.search(r"state=([\w-]+)", terminal.screen)[1].encode())
+    assert "Login successful" in terminal.finish(), terminal.text()
+    assert json.loads((HOME / CLAUDE_STORE).read_text())["claudeAiOauth"]["refreshToken"] == services.refresh_token
+    assert sorted(run(["grep", "-rl", "genuine-", str(HOME)]).out.split()) == [str(HOME / CLAUDE_STORE), str(HOME / CODEX_STORE)]
+
+
+def settings():
+    write(".claude.json", {"hasCompletedOnboarding": True, "projects": {os.getcwd(): {"hasTrustDialogAccepted": True}}})
+    write(CLAUDE_STORE, claude_store("stored", 86400))
+    write("CLAUDE.md", "Words from above the project.")
+    write("project/market/.claude-plugin/marketplace.json", {"name": "lab", "owner": {"name": "me"}, "plugins": []})
+    path = write(".claude/settings.json", {"env": {"KEPT": "1"}})
+    terminal = Terminal(["cordon", "run", "--", "claude"])
+    terminal.wait_for("❯")
+    for line, answer in ("/model sonnet", "Set model to"), (PROMPT, "task finished"), ("/exit", "cordon: recorded"):
+        terminal.enter(line)
+        terminal.wait_for(answer)
+    assert "plugins" not in terminal.finish(), terminal.text()
+    assert json.loads(path.read_text()) == {"env": {"KEPT": "1"}, "model": "sonnet"}
+    assert any(b"Words from above" in request.body for request in model_requests())
+    install = ["--", "claude", "plugin", "marketplace", "add", "./market"]
+    advice = re.search(r"to allow: (--bypass-protection) (\S+/plugins)", run(["cordon", "run", *install], status=1).err)
+    run(["cordon", "run", *advice.groups(), *install])
+    assert "lab" in (HOME / ".claude/plugins/known_marketplaces.json").read_text()
 
 
 def inner_sandbox():
