@@ -327,9 +327,11 @@ void FileRuleBuilder::restrict_own_files() {
     restrict(file, std::move(rule));
   }
   for (const std::string& store : stores) {
-    files_.restrictions.push_back(rule_of(true, "a shielded login", Lifting::never));
-    files_.restrictions.back().pattern =
-        PathPattern(std::string(parent_path(store)), {std::string(base_name(store)) + ".tmp*"});
+    for (const std::string& name : login_drafts(policy_.network.routes, store)) {
+      Restriction& rule = files_.restrictions.emplace_back(rule_of(true, "a shielded login", Lifting::never));
+      rule.pattern = PathPattern(std::string(parent_path(store)), {name});
+      rule.substitute = Substitute::served;
+    }
   }
   Restriction secret = rule_of(true, "system secrets");
   secret.names_visible = true;

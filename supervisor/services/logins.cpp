@@ -37,10 +37,7 @@ class Logins : public Service {
 
   void prepare_command(SandboxLaunch& /*launch*/, SandboxServices& services) override {
     services.copies.emplace_back([this](const CopyRequest& request) -> std::optional<Fd> {
-      // Where the store would be closed without the shield, its copy is too.
-      const Access access = (request.flags & O_ACCMODE) == O_RDONLY ? Access::read : Access::write;
-      if (request.kind != Substitute::served || decide_file(files_, request.path, access).grant == nullptr)
-        return std::nullopt;
+      if (request.kind != Substitute::served || !is_open_unshielded(request)) return std::nullopt;
       const std::lock_guard lock(mutex_);
       if (stores_.contains(request.path)) return open_store(request.path, request.flags);
       // One that is on the disk is the agent's outside, and holds real tokens.
@@ -71,9 +68,20 @@ class Logins : public Service {
     std::string saved;
   };
 
+  // Where the store would be closed without the shield, its copy is too.
+  bool is_open_unshielded(const CopyRequest& request) const {
+    const bool writes = (request.flags & O_ACCMODE) != O_RDONLY;
+    const auto protects = [&](const Restriction& rule) {
+      return !rule.hides && rule.reach(request.path) == Reach::covered;
+    };
+    return decide_file(files_, request.path, writes ? Access::write : Access::read).grant != nullptr &&
+           !(writes && std::ranges::any_of(files_.restrictions, protects));
+  }
+
   bool is_temporary(const std::string& path) const {
     return std::ranges::any_of(stores_, [&](const auto& entry) {
-      return parent_path(entry.first) == parent_path(path) && matches_any(entry.second.temporary_names, base_name(path));
+      return parent_path(entry.first) == parent_path(path) &&
+             matches_any(entry.second.temporary_names, base_name(path));
     });
   }
 

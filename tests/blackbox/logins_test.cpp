@@ -14,7 +14,8 @@ void check_case(const std::string& script, const Strings& arguments, const std::
     // pi and qwen need a newer Node.js than Debian's.
     const std::string node = lexical_path(programs + "/../../../node/bin");
     if ((agent == "pi" || agent == "qwen") && !exists(node + "/node")) skip("Node.js 22 or later is not installed");
-    world.environment["PATH"] = node + ":" + world.environment["PATH"] + ":" + programs + ":" + std::string(parent_path(need_program("node")));
+    world.environment["PATH"] =
+        node + ":" + world.environment["PATH"] + ":" + programs + ":" + std::string(parent_path(need_program("node")));
   }
   enter_network_namespace({});
   world.init_git();
@@ -174,7 +175,8 @@ TEST_CASE("codex and claude log in through the shield", "[user-only]") {
   check_case("differential.py", {"log_in"}, "claude");
 }
 
-TEST_CASE("claude saves its model, reads instructions from above, and is told how to install a plug-in", "[user-only]") {
+TEST_CASE("claude saves its model, reads instructions from above, and is told how to install a plug-in",
+          "[user-only]") {
   check_case("differential.py", {"settings"}, "claude");
 }
 

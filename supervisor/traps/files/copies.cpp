@@ -45,7 +45,8 @@ std::optional<Reply> open_adjusted_copy(TrapContext& context, Call& call, const 
   return open_copy(context, call, request, target, Substitute::none);
 }
 
-std::optional<Reply> rename_copy(TrapContext& context, const Call& call, const Resolved& source, const Resolved& target) {
+std::optional<Reply> rename_copy(TrapContext& context, const Call& call, const Resolved& source,
+                                 const Resolved& target) {
   const auto is_served = [&](const Resolved& file) {
     return file.error == 0 && substitute_for(context.files(), file.path, file.links) == Substitute::served;
   };

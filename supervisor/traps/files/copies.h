@@ -16,6 +16,7 @@ std::optional<Reply> open_adjusted_copy(TrapContext& context, Call& call, const 
                                         const Resolved& target);
 
 // An atomic save among served files: the copy that was written as `source` is written to the copy of `target`.
-std::optional<Reply> rename_copy(TrapContext& context, const Call& call, const Resolved& source, const Resolved& target);
+std::optional<Reply> rename_copy(TrapContext& context, const Call& call, const Resolved& source,
+                                 const Resolved& target);
 
 }  // namespace cordon

@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "base/path.h"
+#include "supervisor/traps/files/copies.h"
 #include "supervisor/traps/files/git.h"
 #include "supervisor/traps/files/guard.h"
 #include "supervisor/traps/handlers.h"
@@ -182,6 +183,7 @@ Reply rename_name(TrapContext& context, Call& call, PathArgument from, PathArgum
   const Resolved target = resolve_directory(context, call, to);
   if (source.ends_in_dots()) return Reply::fail(EBUSY);
   if (target.ends_in_dots()) return Reply::fail(flags == RENAME_NOREPLACE ? EEXIST : EBUSY);
+  if (auto reply = flags == 0 ? rename_copy(context, call, source, target) : std::nullopt) return std::move(*reply);
   if (!source.status) return Reply::fail(source.name_failed ? source.error : ENOENT);
   if (target.name_failed || (exchange && !target.status))
     return Reply::fail(target.name_failed ? target.error : ENOENT);

@@ -256,6 +256,8 @@ def shield():
         python3 -c 'import os; os.rename("{store}.tmp.2", "{store}"); os.chmod("{store}", 0o600)' && ! chmod 644 {store}""")
     assert json.loads(store.read_text()) == {"claudeAiOauth": login, "more": 2} and store.stat().st_mode & 0o777 == 0o600
     assert not os.path.exists(f"{store}.tmp.2")
+    assert "Permission denied" in inside([*flags, "--protect", str(store)], f"echo {{}} > {store}", status=2).err
+    assert json.loads(store.read_text())["more"] == 2
     store.write_text(json.dumps({"claudeAiOauth": login}))
     services.refresh_token = login["refreshToken"]
     refresh = f"""token=$(cut -d'"' -f10 {store}); for i in 1 2 3; do
