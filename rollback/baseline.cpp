@@ -41,12 +41,13 @@ void Baseline::replay(std::uint64_t end) {
   std::optional<DirectoryMove> move;
   record_.file().reread(turn().offset, end, [&](std::string_view type, std::string_view text, LinePlace place) {
     if (type == "left" || type == "overview" || type == "command") return;
-    const Json line = parse_object(text);
-    const std::string path = text_member(line, "path");
     if (type == "before") {
       const FileState state = state_in_line(text);
-      take_before(path, state, Saved::of(state, place), flag_member(line, "by_others"));
-    } else if (type == "other") {
+      return take_before(path_in_line(text), state, Saved::of(state, place), is_by_others(text));
+    }
+    const Json line = parse_object(text);
+    const std::string path = text_member(line, "path");
+    if (type == "other") {
       contest(path, text_member(line, "inode"));
     } else if (type == "rename") {
       move = DirectoryMove::in_line(line);

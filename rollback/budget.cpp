@@ -1,7 +1,7 @@
 #include "rollback/budget.h"
 
-#include <chrono>
 #include <algorithm>
+#include <chrono>
 #include <set>
 #include <vector>
 
@@ -41,6 +41,15 @@ std::vector<std::uint64_t> sizes_of(const std::string& state_dir, const std::vec
   return sizes;
 }
 
+// A check reads every saved run. Where there are hundreds, small runs take turns.
+bool is_worth_checking(const std::string& state_dir, const std::string& id) {
+  constexpr std::uint64_t kSmall = 1 << 20;
+  constexpr std::size_t kRunsReadForEach = 100;
+  const std::size_t count = list_directory(rollback_root(state_dir)).size();
+  return count % (1 + count / kRunsReadForEach) == 0 ||
+         RollbackInfo::peek(state_dir, id).bytes.value_or(kSmall) >= kSmall;
+}
+
 }  // namespace
 
 void accept_default_limits(const std::string& state_dir) {
@@ -61,7 +70,8 @@ Strings runs_over_limits(const std::string& state_dir, const RollbackRules& rule
     total += run.bytes ? *run.bytes : sizes_of(state_dir, {run}).front();
   }
   // That sum counts what is shared several times.
-  const std::vector<std::uint64_t> sizes = total > most ? sizes_of(state_dir, runs) : std::vector<std::uint64_t>(runs.size());
+  const std::vector<std::uint64_t> sizes =
+      total > most ? sizes_of(state_dir, runs) : std::vector<std::uint64_t>(runs.size());
   total = 0;
   for (const std::uint64_t size : sizes) total += size;
   Strings ids;
@@ -76,6 +86,7 @@ Strings runs_over_limits(const std::string& state_dir, const RollbackRules& rule
 
 Strings keep_within_limits(const std::string& state_dir, const RollbackRules& rules, const std::string& spared_id) {
   try {
+    if (!is_worth_checking(state_dir, spared_id)) return {};
     Strings over = runs_over_limits(state_dir, rules, true, spared_id);
     if (over.empty()) return {};
     const Strings due = exists(acceptance(state_dir)) ? over : runs_over_limits(state_dir, rules, false, spared_id);

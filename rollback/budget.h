@@ -16,7 +16,8 @@ void accept_default_limits(const std::string& state_dir);
 Strings runs_over_limits(const std::string& state_dir, const RollbackRules& rules, bool with_defaults,
                          const std::string& spared_id);
 
-// Removes what the user's limits call for. Returns what the user should be told, and never throws.
+// After the run `spared_id`, removes what the user's limits call for.
+// Returns what the user should be told, and never throws.
 Strings keep_within_limits(const std::string& state_dir, const RollbackRules& rules, const std::string& spared_id);
 
 }  // namespace cordon

@@ -38,7 +38,8 @@ bool must_keep_inode(Kind kind, const FileState& before, const FileState& now) {
 
 class Scanner {
  public:
-  explicit Scanner(const Baseline& baseline) : baseline_(baseline), layout_(baseline.layout()) {}
+  Scanner(const Baseline& baseline, bool finds_conflicts)
+      : baseline_(baseline), layout_(baseline.layout()), finds_conflicts_(finds_conflicts) {}
 
   Changes scan() {
     for (const auto& saved : layout_.saved()) compare(saved.first);
@@ -67,7 +68,7 @@ class Scanner {
                         .mode_now = now.state.mode,
                         .kind = kind,
                         .in_place = must_keep_inode(kind, before, now.state),
-                        .conflict = baseline_.is_against_disk() && !baseline_.is_as_left(location, now.state)});
+                        .conflict = finds_conflicts_ && !baseline_.is_as_left(location, now.state)});
   }
 
   void compare(std::string_view origin) {
@@ -77,7 +78,7 @@ class Scanner {
     const FileState& now = seen.state;
     if (!location.empty() && layout_.is_renamed(location)) {
       add(Kind::renamed, origin, location, before, seen);
-      changes_.back().conflict = !now.is_directory();
+      changes_.back().conflict = finds_conflicts_ && !now.is_directory();
     } else if (!before.exists() || !now.exists() || before.is_directory() != now.is_directory()) {
       if (before.exists() && (!before.only_as_parent || location.empty())) add(Kind::deleted, origin, "", before, {});
       if (now.exists() && !before.only_as_parent) add_created(location);
@@ -107,6 +108,7 @@ class Scanner {
 
   const Baseline& baseline_;
   const Layout& layout_;
+  const bool finds_conflicts_;
   Changes changes_;
   std::set<std::string_view> entered_;
   std::set<std::string, std::less<>> holds_excluded_;
@@ -186,14 +188,14 @@ std::optional<Kind> compare_file(const FileState& before, const Sighting& now) {
 }
 
 Changes list_changes(const Baseline& baseline) {
-  return Scanner(baseline).scan();
+  return Scanner(baseline, false).scan();
 }
 
 Changes find_changes(Baseline& baseline) {
   if (!baseline.is_against_disk()) return list_changes(baseline);
   baseline.find_other_names();
   baseline.find_other_runs_changes();
-  Changes changes = list_changes(baseline);
+  Changes changes = Scanner(baseline, true).scan();
   hold_repositories_together(baseline, changes);
   return changes;
 }

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <climits>
 
 #include <fmt/format.h>
 
@@ -67,7 +68,8 @@ void apply_xattrs(int handle, const std::map<std::string, std::string>& wanted) 
 // An empty name stands for `directory` itself, which may be any handle.
 FileState state_in(int directory, const std::string& name) {
   Statx status{};
-  if (::statx(directory, name.c_str(), AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &status) != 0) {
+  if (::statx(directory, name.c_str(), AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &status) !=
+      0) {
     insist(errno == ENOENT || errno == ENAMETOOLONG);
     return {};
   }
@@ -174,7 +176,18 @@ Strings Entry::children() const {
   return names;
 }
 
+FileState state_at_canonical(const std::string& path) {
+  try {
+    if (path.size() < PATH_MAX) return state_in(AT_FDCWD, path);
+  } catch (const SystemFailure& failure) {
+    if (failure.error == ENOTDIR) return {};
+  }
+  return state_at(path);
+}
+
 FileState state_at(const std::string& path) {
+  if (const Fd handle{open_without_links(AT_FDCWD, path.c_str(), O_PATH | O_NOFOLLOW)}) return state_of(handle.get());
+  if (errno == ENOENT) return {};
   const auto entry = Entry::find(path);
   return entry ? entry->state() : FileState{};
 }

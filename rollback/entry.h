@@ -98,6 +98,8 @@ class Entry {
 // Without xattrs.
 FileState state_at(const std::string& path);
 FileState state_of(int handle);
+// The same in one call, for a path that is known to have no symlink above it.
+FileState state_at_canonical(const std::string& path);
 
 // ACLs and user attributes. `handle` may be O_PATH.
 std::map<std::string, std::string> read_xattrs(int handle);

@@ -101,7 +101,7 @@ class FileJournal final : public RollbackJournal {
     after_rename(false);
     for (const std::string& path : std::exchange(call.directories, {})) {
       errno_of([&] {
-        if (state_at(path).is_directory()) return;
+        if (state_at_canonical(path).is_directory()) return;
         const Lock lock(mutex_);
         record_.file().append_or_postpone(R"({"type":"gone","path":)" + quote_bytes(path));
         if (layout_.is_renamed(path)) layout_.mark_new(path);
@@ -344,10 +344,10 @@ class FileJournal final : public RollbackJournal {
       begin_turn_if_resumed();
       const bool saves = needs_saving(path, Scope::itself);
       lock.unlock();
-      auto entry = Entry::find(path);
-      if (!entry) return;
       const bool was_at_rest = watch_.add(path);
-      FileState state = entry->state();
+      FileState state = state_at_canonical(path);
+      // Most changes are to a file that is new or saved, and need no more than that one look.
+      auto entry = state.exists() && (saves || state.is_hard_linked()) ? std::optional(Entry::at(path)) : std::nullopt;
       const bool by_others = was_at_rest && !record_.authorship().is_runs(path, state);
       if (state.is_hard_linked()) watch_.add_hard_linked(state.inode, *entry);
       if (state.is_directory()) call.directories.push_back(path);
@@ -394,8 +394,8 @@ class FileJournal final : public RollbackJournal {
     for (const std::string& side : {from, to}) {
       if (!side.empty()) remember(side);
     }
-    const FileState source = from.empty() ? FileState{} : state_at(from);
-    const FileState target = to.empty() ? FileState{} : state_at(to);
+    const FileState source = from.empty() ? FileState{} : state_at_canonical(from);
+    const FileState target = to.empty() ? FileState{} : state_at_canonical(to);
     // What comes in from outside may be a directory, which must not pass for one that once had its name.
     const bool comes_in = from.empty() || (move.exchange && to.empty());
     const bool moves_directory = source.is_directory() || (move.exchange && target.is_directory());

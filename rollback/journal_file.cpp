@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::string_view kSumKey = R"(,"sum":")";
 constexpr std::string_view kStateKey = R"(,"state":")";
+constexpr std::string_view kByOthers = R"(,"by_others":true)";
 constexpr std::size_t kSumDigits = 8;
 constexpr std::size_t kSumLength = kSumKey.size() + kSumDigits + 2;
 
@@ -60,7 +61,7 @@ FileState state_in_version_1(const nlohmann::ordered_json& json) {
 std::string before_line(const std::string& path, const FileState& state, bool by_others) {
   std::string line = R"({"type":"before","path":)";
   append_quoted(line, path);
-  if (by_others) line += R"(,"by_others":true)";
+  if (by_others) line += kByOthers;
   line += kStateKey;
   if (state.exists()) {
     line += fmt::format("{} {} {} {} {} {} {} {} {:d} {} {} {} ", state.mode, state.uid, state.gid, state.size,
@@ -69,6 +70,17 @@ std::string before_line(const std::string& path, const FileState& state, bool by
   }
   for (const auto& [name, value] : state.xattrs) line += to_hex(name) + " " + to_hex(value) + " ";
   return line += '"';
+}
+
+std::string path_in_line(std::string_view line) {
+  constexpr std::string_view kPlainStart = R"({"type":"before","path":")";
+  const std::string_view rest = line.starts_with(kPlainStart) ? line.substr(kPlainStart.size()) : "\\";
+  const std::string_view path = rest.substr(0, rest.find('"'));
+  return contains(path, "\\") ? text_member(parse_object(line), "path") : std::string(path);
+}
+
+bool is_by_others(std::string_view line) {
+  return contains(line, kByOthers);
 }
 
 FileState state_in_line(std::string_view line) {

@@ -58,6 +58,8 @@ class JournalFile {
 
 // A `before` line: what lay at `path` just before a change. `by_others` if the run had not left it so.
 std::string before_line(const std::string& path, const FileState& state, bool by_others);
+std::string path_in_line(std::string_view line);
+bool is_by_others(std::string_view line);
 // From a `before` line, or from a `save` line of version 1.
 FileState state_in_line(std::string_view line);
 

@@ -4,9 +4,7 @@
 #include <set>
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
-#include "audit/encoding.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
@@ -149,7 +147,7 @@ ContentCheck check_contents(const RollbackRecord& record) {
       if (!contains(before.content, "@")) large.insert(before.content);
     } catch (const SystemFailure& failure) {
       if (failure.error != EBADMSG) throw;
-      damaged.push_back(text_member(parse_object(line), "path"));
+      damaged.push_back(path_in_line(line));
     }
   });
   return {sound.size(), damaged};

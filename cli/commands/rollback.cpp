@@ -124,9 +124,8 @@ int show(const Options& options) {
     Overview overview = overview_of(record, turn);
     if (turn > 0 || overview.has_work()) print_turn(subject, turn, kMostShownOfATurn, std::move(overview));
   }
-  print_line(subject.changes.empty()
-                 ? "\nNothing differs from the start of the run."
-                 : "\nTo undo since the start of the run, " + counted(subject.changes.size(), "change") + ":");
+  print_line(subject.changes.empty() ? "\nNothing differs from the start of the run."
+                                     : "\nTo undo since the start of the run, " + count_text(subject.changes) + ":");
   print(overview_text(subject, std::move(whole), Telling::to_undo, SIZE_MAX));
   return 0;
 }
@@ -232,8 +231,8 @@ int clean_up(const Options& options) {
 
 void define(Command& rollback) {
   auto& options = rollback.make_state<Options>();
-  rollback.examples = {"cordon run --rollback -- claude", "cordon rollback diff --last",
-                       "cordon rollback restore --last"};
+  rollback.examples = {"cordon run --rollback -- claude", "cordon rollback show --last",
+                       "cordon rollback diff --last --turn 2", "cordon rollback restore --last"};
   const auto add = [&](const char* name, const char* summary, int (*action)(const Options&)) -> Command& {
     Command& command = rollback.subcommand(name, summary);
     command.action = [&options, action] { return with_rollback_errors([&] { return action(options); }); };

@@ -62,6 +62,8 @@ void fold_ignored(const RollbackSubject& subject, Overview& overview);
 std::string overview_text(const RollbackSubject& subject, Overview overview, Telling telling, std::size_t most_items,
                           const std::string& indent = "  ");
 std::string item_text(const RollbackSubject& subject, const Overview::Item& item);
+// How many changes there are, and how many of them the lists leave out as git's own.
+std::string count_text(const Changes& changes);
 std::string turn_title(const Turn& turn, std::size_t number);
 std::string loss_text(const RollbackInfo& info);
 

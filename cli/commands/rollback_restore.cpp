@@ -67,7 +67,7 @@ bool confirm(const RollbackSubject& subject) {
   if (!can_ask())
     throw Error("needs-confirmation", "there is no terminal to ask on", "pass --yes; --dry-run shows the plan");
   ::tcflush(STDIN_FILENO, TCIFLUSH);  // what was typed ahead is no answer
-  print_stderr(fmt::format("Undo {}? [y/N] ", counted(subject.changes.size(), "change")));
+  print_stderr(fmt::format("Undo {}? [y/N] ", count_text(subject.changes)));
   std::string answer;
   for (char c = 0; answer.size() < 100 && ::read(STDIN_FILENO, &c, 1) == 1 && c != '\n' && c != '\r' && c != '\x03';)
     answer += c;
@@ -85,7 +85,8 @@ RestoreResult restore_with_progress(RollbackSubject& subject, const RollbackOpti
     shown = true;
     print_stderr(fmt::format("cordon: restoring, {} of {}{}", done, total, on_terminal ? "\r" : "\n"));
   };
-  RestoreResult result = restore(*subject.record, *subject.baseline, subject.changes, {subject.paths, options.force, options.discard, on_progress});
+  RestoreResult result = restore(*subject.record, *subject.baseline, subject.changes,
+                                 {subject.paths, options.force, options.discard, on_progress});
   if (shown && on_terminal) print_stderr("\x1b[K");
   return result;
 }
@@ -95,7 +96,7 @@ std::string outcome(const RollbackSubject& subject, const RestoreResult& result)
   if (subject.changes.empty()) return "nothing to undo\n";
   const bool forceable = std::ranges::any_of(result.problems, &RestoreResult::Problem::conflict);
   return fmt::format("undid {}{}{}\n", result.problems.empty() ? "" : fmt::format("{} of ", result.restored),
-                     counted(subject.changes.size(), "change"),
+                     count_text(subject.changes),
                      forceable ? "; --force also overwrites what someone else changed" : "");
 }
 
@@ -120,8 +121,9 @@ int report(const RollbackSubject& subject, const RollbackOptions& options, const
     const auto kept =
         options.force ? 0 : static_cast<std::size_t>(std::ranges::count_if(subject.changes, &Change::conflict));
     print_line(plan_text(subject, Overview::Extent::whole) + "would undo " +
-               counted(subject.changes.size() - kept, "change") +
-               (kept == 0 ? "" : fmt::format(", and leave {} without --force", kept)));
+               (kept == 0 ? count_text(subject.changes)
+                          : fmt::format("{}, and leave {} without --force",
+                                        counted(subject.changes.size() - kept, "change"), kept)));
   } else {
     print(outcome(subject, result));
     if (can_be_undone)
@@ -194,7 +196,8 @@ std::string live_run_here(const HostEnv& host) {
   });
   if (ids.empty())
     throw Error("no-such-run", "no run with --rollback is live in this project", "name one with --run ID", 1);
-  if (ids.size() > 1) throw Error("ambiguous-run", "several runs are live here: " + join(ids, ", "), "give --run ID", 1);
+  if (ids.size() > 1)
+    throw Error("ambiguous-run", "several runs are live here: " + join(ids, ", "), "give --run ID", 1);
   return ids.front();
 }
 
@@ -205,7 +208,8 @@ int restore_command(const RollbackOptions& options) {
   const HostEnv host = HostEnv::capture();
   const std::string id = chosen_run(options, !options.turn);
   const RollbackInfo info = RollbackInfo::peek(host.state_dir(), id);
-  if ((options.last || options.words.empty()) && !info.workspace.empty() && !is_within(info.workspace, worktrees_dir(host)))
+  if ((options.last || options.words.empty()) && !info.workspace.empty() &&
+      !is_within(info.workspace, worktrees_dir(host)))
     require_latest_here(info, host);
   return restore_run(options, id, false);
 }

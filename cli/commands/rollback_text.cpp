@@ -11,6 +11,7 @@
 #include "cli/commands/rollback.h"
 #include "cli/output/output.h"
 #include "policy/rules/git_environment.h"
+#include "rollback/repository.h"
 #include "rollback/saved_runs.h"
 
 namespace cordon {
@@ -162,6 +163,12 @@ std::string overview_text(const RollbackSubject& subject, Overview overview, Tel
     for (const std::string& line : repository_lines(subject, repository, telling)) text += indent + line + "\n";
   }
   return text;
+}
+
+std::string count_text(const Changes& changes) {
+  const auto in_git =
+      std::ranges::count_if(changes, [](const Change& change) { return !git_dir_of(change.path).empty(); });
+  return counted(changes.size(), "change") + (in_git == 0 ? "" : fmt::format(" ({} in .git)", in_git));
 }
 
 std::string turn_title(const Turn& turn, std::size_t number) {

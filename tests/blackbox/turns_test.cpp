@@ -270,6 +270,19 @@ TEST_CASE("an append does not store the whole file again", "[user-only]") {
   CHECK(stored_bytes(world) < 11000000);
 }
 
+TEST_CASE("saving a huge file holds up neither other calls nor the end of the run", "[user-only]") {
+  const World world;
+  world.bare("truncate -s 500G appended renamed");
+  LiveShell shell(world, kRollback);
+  shell("(echo >> appended &); (mv renamed new-name &)");
+  REQUIRE(eventually([&] { return world.bare("ls " + world.state + "/rollback/*/objects/*").status == 0; }));
+  CHECK_STATUS(shell("mkdir dir && echo 1 > dir/a && mv dir/a dir/b && mv dir moved"), 0);
+  CHECK_STATUS(shell.end(), 0);
+  CHECK(world.bare("stat -c %s appended renamed | uniq").out == "536870912000\n");
+  CHECK_STATUS(world.cordon(kUndo), 0);
+  CHECK(world.bare("ls").out == "appended\nrenamed\n");
+}
+
 TEST_CASE("old runs make room only under a limit that the user has set or accepted", "[user-only]") {
   const LiveWorld world;
   const auto change = [&] {
