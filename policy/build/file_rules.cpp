@@ -311,7 +311,8 @@ void FileRuleBuilder::restrict_own_files() {
   restrict(host_.home + "/.local/state/cordon", rule_of(true, "cordon's state", Lifting::never));
   for (const std::string& base : {host_.xdg("XDG_CONFIG_HOME"), host_.home + "/.config"}) {
     restrict(base + "/cordon", rule_of(false, "cordon's config", Lifting::never));
-    restrict(base + "/nono/profiles", rule_of(false, "cordon's config", Lifting::never));
+    for (const char* nonos : {"/nono/profiles", "/nono/packages"})
+      restrict(base + nonos, rule_of(false, "cordon's config", Lifting::never));
   }
   Restriction caches = rule_of(true, "other sandboxes' files", Lifting::never);
   for (const Grant& grant : files_.grants) {

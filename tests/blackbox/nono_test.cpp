@@ -48,6 +48,8 @@ TEST_CASE("nono's own claude and default files are used, and packs are found", "
   CHECK(world.network({"-p", "plain"})["mode"] == "off");
   CHECK_HAS(world.cordon({"run", "--dry-run", "--", "claude"}).err + world.notices("claude"), "nono's");
 
+  world.nono("pi", R"({"extends": "nolabs-ai/pi"})");
+  CHECK_STATUS(world.cordon({"profile", "validate", "pi"}), 0);
   world.nono("agent", R"({"extends": "nolabs-ai/agent"})");
   CHECK_HAS(world.notices("agent"), "install that pack");
   const std::string pack = world.home + "/.config/nono/packages/nolabs-ai/agent";
@@ -171,6 +173,8 @@ TEST_CASE("a nono file keeps what nono's default hides, and is told of what cord
              R"({"extends": "claude", "filesystem": {"read": ["~"]}, "groups": {"exclude": ["deny_shell_configs"]}})");
   CHECK(world.allows("theirs", {"--path", start_file}));
   CHECK(world.notices("theirs").empty());
+  CHECK_FALSE(world.allows("default", {"--allow", world.home, "--op", "write", "--path",
+                                       world.home + "/.config/nono/packages/a/b/package.json"}));
 }
 
 TEST_CASE("repeated profiles merge, and nono's spellings of flags work", "[user-only]") {
