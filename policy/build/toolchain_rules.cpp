@@ -17,6 +17,13 @@ namespace {
 void start_using_proxy(Policy& policy, const HostEnv& host) {
   try {
     resolve_parent_proxies(host, policy.network);
+    FileRuleBuilder(policy, host).grant_own_directory(policy.public_dir(), Access::read, "cordon's shims");
+    // As the builder would have left it out of the rule that hides the other runs' files.
+    for (auto* rules : {&policy.files.restrictions, &policy.files.inactive}) {
+      for (Restriction& rule : *rules) {
+        if (rule.hides && rule.pattern.root() == host.cache_dir()) rule.exceptions.push_back(policy.public_dir());
+      }
+    }
   } catch (const Error& error) {
     policy.network.routes.clear();
     policy.notices.push_back(std::string("your registries' logins are not used: ") + error.what());
@@ -24,7 +31,7 @@ void start_using_proxy(Policy& policy, const HostEnv& host) {
 }
 
 void add_file_rules(Policy& policy, const HostEnv& host, const ToolchainPlan& plan, std::vector<Restriction> rules) {
-  if (rules.empty() && plan.readable.empty()) return;
+  if (rules.empty() && plan.readable.empty() && policy.network.mode != NetworkMode::open) return;
   FilePolicy& files = policy.files;
   std::erase_if(files.grants, [&](const Grant& grant) { return plan.copies.contains(grant.path); });
   FileRuleBuilder(policy, host).grant_support(plan.readable, "a toolchain's downloads");

@@ -31,10 +31,11 @@ bool rewrite_value(auto holder, const std::string& key, const FieldEditor& edit)
 
 // False if it is dropped, or all that it held is.
 bool rewrite_element(pugi::xml_node element, const std::string& key, const FieldEditor& edit) {
+  bool dropped = false;
   for (const pugi::xml_attribute attribute : element.attributes()) {
     const std::string_view name = attribute.name();
     if (name == "key" || name.starts_with("xmlns") || name.starts_with("xsi:")) continue;
-    if (!rewrite_value(attribute, name == "value" ? key : child_key(key, name), edit)) return false;
+    if (!rewrite_value(attribute, name == "value" ? key : child_key(key, name), edit)) dropped = true;
   }
   const bool was_empty = element.first_child().empty();
   for (pugi::xml_node child = element.first_child(); !child.empty();) {
@@ -44,7 +45,7 @@ bool rewrite_element(pugi::xml_node element, const std::string& key, const Field
     if (!kept) element.remove_child(child);
     child = following;
   }
-  return was_empty || !element.first_child().empty();
+  return !dropped && (was_empty || !element.first_child().empty());
 }
 
 }  // namespace

@@ -85,6 +85,7 @@ class Caches {
     Place& place = places_[cache.folder] = {named.empty() ? locate_place(cache.place, host_) : as_path(named)};
     const bool is_word = place.hosts.empty() && host_.variables.contains(variable);  // as in GOCACHE=off
     if (policy_.cache_dir.empty() || is_word || (cache.option.empty() && is_fixed(variable))) return;
+    if (!cache.marker.empty() && (!shares_ || !has_marker(cache.marker))) return;
     place.moved = !is_granted(place.hosts);
     if (!place.moved) return set(variable, cache.option, place.hosts);
     if (!cache.implied || !named.empty()) set(variable, cache.option, own(cache.folder));

@@ -54,10 +54,10 @@ class Configs {
       for (const Document& document : documents) serve(document, list);
       for (const ToolSetting& setting : list) pass_variable(setting);
     }
+    plan_java_trust();
     if (!shield_) return all;
     if (shield_->wants_netrc()) serve_netrc();
     hide_secrets_in_variables();
-    plan_java_trust();
     plan_.authorities = shield_->authorities;
     std::ranges::copy(plan_.authorities, std::back_inserter(plan_.readable));
     return all;
@@ -212,11 +212,17 @@ class Configs {
 
   // Java has its own store of authorities. That is replaced only if it would meet the run's.
   void plan_java_trust() {
-    const auto is_intercepted = [&](const HostPort& server) { return is_inspected(policy_.network, server); };
-    if (std::ranges::none_of(shield_->java_servers(), is_intercepted)) return;
+    std::vector<HostPort> servers = shield_ ? shield_->java_servers() : std::vector<HostPort>{};
+    Strings variables;
     for (const Toolchain& toolchain : toolchains()) {
-      if (!toolchain.java_options.empty()) plan_.java_options.emplace_back(toolchain.java_options);
+      if (toolchain.java_options.empty() || !policy_.network.needs_proxy()) continue;
+      variables.emplace_back(toolchain.java_options);
+      for (const std::string& name : alternatives(toolchain.public_hosts)) servers.push_back({Host{name}, 443});
+      if (!toolchain.wrapper.empty() && exists(join_path(policy_.workspace, toolchain.wrapper)))
+        servers.push_back({Host{std::string(toolchain.wrapper_host)}, 443});
     }
+    if (std::ranges::any_of(servers, [&](const HostPort& server) { return is_inspected(policy_.network, server); }))
+      plan_.java_options = std::move(variables);
   }
 
   void serve_netrc() {

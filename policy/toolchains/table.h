@@ -45,6 +45,7 @@ struct Cache {
   std::string_view parts;    // its subdirectories that may be granted alone
   std::string_view option;   // if set, the variable holds options, and gets this one before the path
   bool implied = false;      // it lies in XDG_CACHE_HOME anyway
+  std::string_view marker;   // if set, the tool writes there only for a workspace with this file
 };
 
 // What the host has downloaded, and a sandbox can use without writing there.
@@ -96,6 +97,8 @@ struct Toolchain {
   std::string_view authorities;   // keys of files with certificates
   std::string_view host_only;     // keys of what cannot work inside
   std::string_view java_options;  // the variable that holds its JVM's options
+  std::string_view wrapper;       // a project's script, whose JVM downloads the tool from `wrapper_host`
+  std::string_view wrapper_host;
   std::vector<Cache> caches;
   std::vector<Store> stores;
   StoreRecord record;
