@@ -22,7 +22,7 @@ constexpr std::size_t kFoldFrom = 4;
 constexpr std::size_t kLongestTarget = 200;
 constexpr std::size_t kLongestAdvice = 1000;
 constexpr std::size_t kMostArgumentWords = 200;
-constexpr std::array kPackageManagers{"bun", "cargo", "go", "gradle", "npm", "pip", "pnpm", "uv", "yarn"};
+constexpr std::array kPackageManagers{"bun", "npm", "pip", "pnpm", "poetry", "uv", "yarn"};
 
 std::string heading(const std::string& text) {
   return styled("cordon:", Style::bold, STDERR_FILENO) + " " + text + "\n";
@@ -142,7 +142,9 @@ std::string failure_hints(const Policy& policy, const HostEnv& host, const RunOu
   }
   const bool fetches = std::ranges::count(kPackageManagers, base_name(policy.argv[0])) > 0;
   if (fetches && !policy.cache_dir.empty() && policy.network.mode == NetworkMode::off)
-    text += heading("packages come from this workspace's own cache, which starts empty, and the network is off");
+    text += heading(
+        "the network is off, and this workspace has its own package cache; -p shared-caches uses yours, which the "
+        "command could then poison");
   if (!policy.withheld_variables.empty()) {
     Strings names = policy.withheld_variables;
     names.resize(std::min(names.size(), kMostLines));

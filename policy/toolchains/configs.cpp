@@ -55,6 +55,10 @@ class Configs {
       for (const ToolSetting& setting : list) pass_variable(setting);
     }
     plan_java_trust();
+    if (!unserved_.empty()) {
+      policy_.notices.push_back("the settings in " + join(unserved_, ", ") + " do not apply: that needs " +
+                                (settings_.supervised ? "--watch refusals" : "`cordon run`"));
+    }
     if (!shield_) return all;
     if (shield_->wants_netrc()) serve_netrc();
     hide_secrets_in_variables();
@@ -70,6 +74,15 @@ class Configs {
                       [this](const std::string& path) { return exists(path) && !policy_.may_write(path); });
     }
     return *shield_;
+  }
+
+  // The configs share their directories, so each of those is looked at once.
+  CanonicalPath trace(const std::string& path) {
+    if (path == host_.home || path == "/") return {path};
+    if (const auto known = traced_.find(path); known != traced_.end()) return known->second;
+    CanonicalPath traced = trace(std::string(parent_path(path)));
+    traced.path = join_path(traced.path, base_name(path));
+    return traced_[path] = read_link(traced.path) ? trace_path(path) : traced;
   }
 
   bool is_writable(const CanonicalPath& traced) const {
@@ -123,10 +136,12 @@ class Configs {
   void read(const ConfigFile& config, std::vector<Document>& documents, std::vector<ToolSetting>& list) {
     for (const std::string& path : files_at(locate_place(config.place, host_))) {
       const bool there = exists(path);
-      const CanonicalPath traced = there ? trace_path(path) : CanonicalPath{path};
+      const CanonicalPath traced = trace(path);
       const bool known = std::ranges::any_of(documents, [&](auto& each) { return each.traced.path == traced.path; });
       const bool usable = may_trust(config, path, traced) && serves_ && there && !known && !is_closed(traced.path) &&
                           !is_given_whole(traced.path) && load({traced, config.format}, path, documents, list);
+      if (there && !serves_ && settings_.tool_config && !decide_file(policy_.files, traced.path, Access::read).allowed())
+        unserved_.push_back(host_.display(path));
       if (config.folder.empty() || policy_.cache_dir.empty()) continue;
       const bool found_anyway = config.inherited && is_within(policy_.workspace, parent_path(parent_path(path)));
       const bool readable =
@@ -249,10 +264,10 @@ class Configs {
       const bool real = passed != policy_.environment.end() && passed->second == value;
       if (shield_->is_forwarded(name) || (!real && !is_withheld(name))) continue;
       const auto whole = shield_->stand_ins.find(value);
-      if (whole != shield_->stand_ins.end() && whole->second != kMaskedValue &&
-          std::ranges::count(shield_->referenced, name) > 0) {
+      const bool referenced = whole != shield_->stand_ins.end() && std::ranges::count(shield_->referenced, name) > 0;
+      if (referenced && whole->second != kMaskedValue) {
         set_variable(name, whole->second);
-      } else if (real && holds_secret(value)) {
+      } else if (real && (referenced || holds_secret(value))) {
         policy_.environment.erase(passed);
         policy_.withheld_variables.push_back(name);
       }
@@ -267,6 +282,8 @@ class Configs {
   std::vector<Restriction>& rules_;
   std::vector<std::pair<std::string, const std::string*>> lower_names_;
   std::optional<LoginShield> shield_;
+  std::map<std::string, CanonicalPath> traced_;
+  Strings unserved_;
 };
 
 }  // namespace

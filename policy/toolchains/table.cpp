@@ -97,14 +97,16 @@ std::vector<Toolchain> make_table() {
 
       {.name = "uv",
        .public_hosts = "pypi.org",
-       .configs = {{"$UV_CONFIG_FILE|$XDG_CONFIG_HOME/uv/uv.toml", toml}},
+       .configs = {{"$UV_CONFIG_FILE|$XDG_CONFIG_HOME/uv/uv.toml", toml},
+                   {"$UV_CREDENTIALS_DIR/credentials.toml|$XDG_DATA_HOME/uv/credentials/credentials.toml", toml, "uv-credentials"}},
        .variables = "uv_*",
        .registries = "*index_url|*index_url *|index * url|*find_links *|uv_index|uv_default_index|uv_find_links",
-       .logins = {{"uv_index_{}_password", "index {} url"}},
+       .logins = {{"uv_index_{}_password", "index {} url"}, {"credential {} password|credential {} token", "credential {} service"}},
        .reads_netrc = true,
        .downloads = kPythonDownloads,
        .proxies = "*proxy",
        .caches = {{"UV_CACHE_DIR", "uv", "$XDG_CACHE_HOME/uv", "cache_dir"},
+                  {"UV_CREDENTIALS_DIR", "uv-credentials", "$XDG_DATA_HOME/uv/credentials"},
                   {"UV_TOOL_DIR", "uv-tools", "$XDG_DATA_HOME/uv/tools"},
                   {"UV_TOOL_BIN_DIR", "uv-bin", "$XDG_BIN_HOME|~/.local/bin"}}},
 

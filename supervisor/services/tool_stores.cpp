@@ -44,7 +44,7 @@ std::string with_store(std::string text, const std::string& from, const std::str
 class ToolStores : public Service {
  public:
   explicit ToolStores(const Session& session)
-      : plan_(*session.policy.toolchains), adjusts_reads_(session.plans.at(&session.policy).traps_reads()) {}
+      : policy_(session.policy), plan_(*policy_.toolchains), adjusts_reads_(session.plans.at(&session.policy).traps_reads()) {}
 
   void prepare_command(SandboxLaunch& /*launch*/, SandboxServices& services) override {
     services.adjusts = [this](std::string_view path) { return store_of(path) != nullptr || is_go_list(path); };
@@ -84,7 +84,8 @@ class ToolStores : public Service {
     const std::lock_guard lock(mutex_);
     const auto text = moved != nullptr ? read_all(request.original, kLargestRecord) : std::nullopt;
     const std::string named = text ? store_in(*text, *moved) : "";
-    if (named.empty() || named == moved->own) return std::nullopt;
+    // A project may keep a store of its own, which serves both sides.
+    if (named.empty() || (named != moved->hosts && policy_.may_write(named))) return std::nullopt;
     if (hosts_stores_.size() < kMostRecords) hosts_stores_[request.path] = named;
     return memory_file(with_store(*text, named, moved->own, *moved), request.flags);
   }
@@ -104,6 +105,7 @@ class ToolStores : public Service {
       (void)!::ftruncate(file.get(), static_cast<off_t>(now.size()));
   }
 
+  const Policy& policy_;
   const ToolchainPlan& plan_;
   const bool adjusts_reads_;
   std::mutex mutex_;

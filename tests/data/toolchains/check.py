@@ -7,7 +7,7 @@ import sys
 
 import packages
 from developer import Developer, check
-from registry import HOST, ORIGIN, TOKENS
+from registry import ORIGIN, TOKENS
 
 case, private, tools = sys.argv[1:]
 dev = Developer(private)
@@ -71,6 +71,9 @@ def uv():
     with open("before-1.0-py3-none-any.whl", "wb") as wheel:
         wheel.write(dev.registry.files["/pypi/files/before-1.0-py3-none-any.whl"])
     dev.cannot_publish(f"uv publish --publish-url {ORIGIN}/pypi/ -u dev -p $UV_INDEX_CORP_PASSWORD *.whl")
+    del os.environ["UV_INDEX_CORP_USERNAME"], os.environ["UV_INDEX_CORP_PASSWORD"]
+    dev.outside(f"uv auth login {ORIGIN}/pypi/simple --username dev --password {TOKENS['pypi']}")
+    check("tool after" in dev.inside("uvx after"))
 
 
 def poetry():
@@ -235,7 +238,7 @@ def logins():
     check(answers(f"{ORIGIN}/npm/@corp%2fbefore", ["-p", "claude", "--no-tool-config"])[1] == [])
     dev.inside("! cat ~/.npmrc", ["-p", "claude", "--no-tool-config"])
     dev.inside("! cat ~/.npmrc", ["-p", "claude", "--deny", "~/.npmrc"])
-    check(HOST in dev.inside("cat ~/.netrc; ! grep ftp ~/.netrc"))
+    check("go.corp.test" in dev.inside("cat ~/.netrc; ! grep ftp ~/.netrc"))
 
 
 def vite():

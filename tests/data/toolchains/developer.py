@@ -15,6 +15,7 @@ CONFIGS = {
         @corp:registry={ORIGIN}/npm/\r
         //{HOST}/npm/:_authToken=${{CORP_NPM}}\r
         ignore-scripts=true\r
+        cafile=${{HOME}}/corp-ca.pem\r
         audit=false\r
         update-notifier=false\r
         """,
@@ -25,6 +26,7 @@ CONFIGS = {
         npmScopes:
           corp:  # ours
             npmRegistryServer: "{ORIGIN}/npm"
+            npmPublishRegistry: "{ORIGIN}/npm"
             npmAuthToken: {TOKENS['npm']}
         """,
     ".bunfig.toml": f'[install.scopes]\ncorp = {{ url = "{ORIGIN}/npm/", token = "$CORP_NPM" }}\n',
@@ -36,8 +38,8 @@ CONFIGS = {
     ".config/uv/uv.toml": f'[[index]]\nname = "corp"\nurl = "{ORIGIN}/pypi/simple"\ndefault = true\n',
     ".config/pypoetry/config.toml": f'[repositories.corp]\nurl = "{ORIGIN}/pypi/simple"\n',
     ".config/pypoetry/auth.toml": f'[http-basic.corp]\nusername = "dev"\npassword = "{TOKENS["pypi"]}"\n',
-    ".config/go/env": f"GOPROXY={ORIGIN}/go\nGOPRIVATE=git.corp.test\nGONOPROXY=none\nGOFLAGS=-modcacherw\n",
-    ".netrc": f"machine {HOST} login dev password {TOKENS['go']}\nmachine ftp.corp.test login me password real-ftp-T0ken\n",
+    ".config/go/env": f"GOPROXY=https://go.corp.test/go\nGOPRIVATE=git.corp.test\nGONOPROXY=none\nGOFLAGS=-modcacherw\n",
+    ".netrc": f"machine go.corp.test login dev password {TOKENS['go']}\nmachine ftp.corp.test login me password real-ftp-T0ken\n",
     ".cargo/config.toml": f"""\
         [registries.corp]
         index = "sparse+{ORIGIN}/cargo/index/"
@@ -57,7 +59,7 @@ CONFIGS = {
     ".gradle/init.d/corp.gradle": f"""\
         // Every build uses the company's repository.
         allprojects {{
-          repositories {{ maven {{ name = 'corp'; url = uri('{ORIGIN}/maven'); credentials(PasswordCredentials) }} }}
+          repositories {{ maven {{ name = 'corp'; url = uri('{ORIGIN}/maven'); credentials(org.gradle.api.credentials.PasswordCredentials) }} }}
         }}
         """,
     ".nuget/NuGet/NuGet.Config": f"""\

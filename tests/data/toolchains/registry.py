@@ -21,7 +21,7 @@ def make_certificates(directory):
 
     openssl("-subj", "/CN=Corp CA", "-keyout", "ca.key", "-out", "ca.pem", "-addext", "keyUsage=keyCertSign")
     openssl("-subj", f"/CN={HOST}", "-keyout", "server.key", "-out", "server.pem", "-CA", "ca.pem", "-CAkey", "ca.key",
-            "-addext", f"subjectAltName=DNS:{HOST},DNS:other.corp.test", "-addext", "basicConstraints=CA:FALSE")
+            "-addext", f"subjectAltName=DNS:{HOST},DNS:go.corp.test,DNS:other.corp.test", "-addext", "basicConstraints=CA:FALSE")
 
 
 def serve_dns(server):
