@@ -140,7 +140,8 @@ class Configs {
       const bool known = std::ranges::any_of(documents, [&](auto& each) { return each.traced.path == traced.path; });
       const bool usable = may_trust(config, path, traced) && serves_ && there && !known && !is_closed(traced.path) &&
                           !is_given_whole(traced.path) && load({traced, config.format}, path, documents, list);
-      if (there && !serves_ && settings_.tool_config && !decide_file(policy_.files, traced.path, Access::read).allowed())
+      if (there && !serves_ && settings_.tool_config &&
+          !decide_file(policy_.files, traced.path, Access::read).allowed())
         unserved_.push_back(host_.display(path));
       if (config.folder.empty() || policy_.cache_dir.empty()) continue;
       const bool found_anyway = config.inherited && is_within(policy_.workspace, parent_path(parent_path(path)));

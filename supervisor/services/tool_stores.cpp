@@ -44,7 +44,9 @@ std::string with_store(std::string text, const std::string& from, const std::str
 class ToolStores : public Service {
  public:
   explicit ToolStores(const Session& session)
-      : policy_(session.policy), plan_(*policy_.toolchains), adjusts_reads_(session.plans.at(&session.policy).traps_reads()) {}
+      : policy_(session.policy),
+        plan_(*policy_.toolchains),
+        adjusts_reads_(session.plans.at(&session.policy).traps_reads()) {}
 
   void prepare_command(SandboxLaunch& /*launch*/, SandboxServices& services) override {
     services.adjusts = [this](std::string_view path) { return store_of(path) != nullptr || is_go_list(path); };

@@ -14,7 +14,7 @@ TEST_CASE("a masked file is read without its secrets, and cannot change", "[guar
   CHECK(world.run(flags, "cat web/.env pointer").out == copy + copy);
   CHECK(world.run({}, "cat web/.env").out == text);
 
-  const Result result = world.python(flags, R"(
+  const Result result = world.python(flags, R"py(
 import errno, os
 for attempt in ["open('web/.env', 'a')", "open('web/.env', 'r+')", "os.open('web/.env', os.O_TRUNC)",
                 "os.rename('web/.env', 'a')", "os.link('web/.env', 'b')", "os.rename('web', 'c')", "os.unlink('web/.env')",
@@ -25,7 +25,7 @@ for attempt in ["open('web/.env', 'a')", "open('web/.env', 'r+')", "os.open('web
     except OSError as error:
         if error.errno != errno.EACCES: print(attempt, error)
 print('hunter2' in open('/proc/self/fd/%d' % os.open('web/.env', os.O_PATH)).read())
-)");
+)py");
   CHECK(result.out == "False\n");
   CHECK(world.read("web/.env") == text);
   CHECK_HAS(result.err, "key.pem cannot be masked, so it is hidden");
@@ -58,7 +58,8 @@ TEST_CASE("a tool's config is a copy that cannot change, and a run cannot plant 
   World world;
   const std::string text = "ignore-scripts=true\nproxy=http://a.test\nmy-secret=hunter2\n";
   const std::string npmrc = world.write(world.home + "/.npmrc", text);
-  const Result result = world.run({"--allow", world.home}, "cat ~/.npmrc; echo x >> ~/.npmrc || mkdir -p ~/.pip; : > ~/.pip/pip.conf");
+  const Result result =
+      world.run({"--allow", world.home}, "cat ~/.npmrc; echo x >> ~/.npmrc || mkdir -p ~/.pip; : > ~/.pip/pip.conf");
   CHECK(result.out == "ignore-scripts=true\nmy-secret=masked-by-cordon-not-the-real-secret\n");
   CHECK_HAS(result.err, "left out of ~/.npmrc");
   CHECK(world.read(npmrc) == text);

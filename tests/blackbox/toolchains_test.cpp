@@ -22,7 +22,8 @@ void check_toolchain(const std::string& name, const Strings& needs) {
                            {"hosts", "127.0.0.1 localhost\n"},
                            {"resolv.conf", "nameserver 192.0.2.53\n"},
                            {"nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"}});
-  const auto check = world.start({"python3", "-B", source_path("tests/data/toolchains/check.py"), name, world.outside, tools});
+  const auto check =
+      world.start({"python3", "-B", source_path("tests/data/toolchains/check.py"), name, world.outside, tools});
   // It may take longer than Process waits; CTest's limit ends a hang.
   const auto await = [&](const std::string& line) {
     while (!eventually([&] { return contains(check->output().out, line) || !is_running(check->pid()); })) {

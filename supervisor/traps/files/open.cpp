@@ -12,6 +12,7 @@
 #include "supervisor/traps/files/copies.h"
 #include "supervisor/traps/files/git.h"
 #include "supervisor/traps/files/guard.h"
+#include "supervisor/traps/files/package_links.h"
 #include "supervisor/traps/grant_threads.h"
 #include "supervisor/traps/handlers.h"
 
@@ -115,6 +116,7 @@ Reply open_checked(TrapContext& context, Call& call, const OpenRequest& request,
 
   const bool changes_file = changes && (!target.status || (target.is(S_IFREG) && target.status->st_nlink > 0));
   if (changes_file) prepare_change(context, writing, target.path);
+  if (changes_file) unlink_from_store(call, target);
   Reply reply = open_for_caller(context, call, request, target);
   if (changes_file && reply.value >= 0)
     note_change(context, writing, target.status ? Operation::write : Operation::create, target.path);
@@ -286,6 +288,7 @@ Reply trap_truncate(TrapContext& context, Call& call) {
   const Grant* grant = named ? require_access(context, call, Operation::truncate, target, Access::write) : nullptr;
   if (target.is(S_IFREG)) require_within_size_limit(call, target, call.argument(1));
   if (named) prepare_change(context, grant, target.path);
+  unlink_from_store(call, target);
   const Fd handle = target.open_handle();
   call.claims.release();  // it may wait for a lease
   checked(

@@ -2,6 +2,7 @@
 
 #include "base/base64.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "policy/formats/fields.h"
 #include "policy/formats/secrets.h"
 #include "tests/support/catch.h"
@@ -81,10 +82,12 @@ TEST_CASE("a masked copy keeps its fields, and loses its secrets and comments") 
 TEST_CASE("secrets are told from settings by name and by shape") {
   const auto shown = [](const char* key, const char* value) {
     std::string text = without_secrets(key, value);
-    for (std::size_t at = 0; (at = text.find(kMaskedValue)) != std::string::npos;) text.replace(at, kMaskedValue.size(), "*");
+    for (std::size_t at = 0; (at = text.find(kMaskedValue)) != std::string::npos;)
+      text.replace(at, kMaskedValue.size(), "*");
     return text;
   };
-  for (const char* key : {"API_KEY", "stripe secretKey", "db pass", "SMTP_PW", "tokens 0", "secrets github", "_authToken"})
+  for (const char* key :
+       {"API_KEY", "stripe secretKey", "db pass", "SMTP_PW", "tokens 0", "secrets github", "_authToken"})
     CHECK(shown(key, "abc") == "*");
   for (const auto& [key, value] : {std::pair{"PORT", "3000"},
                                    {"TOKEN_TTL", "3600"},
@@ -143,9 +146,11 @@ TEST_CASE("a file of settings past a limit is refused") {
   CHECK_THROWS_AS(read_fields(Format::json, brackets), Error);
   CHECK_THROWS_AS(read_fields(Format::yaml, brackets), Error);
   CHECK_THROWS_AS(read_fields(Format::toml, "a = " + brackets), Error);
-  CHECK_THROWS_AS(read_fields(Format::toml, each_byte(brackets, [](char) { return std::string("a."); }) + "a = 1"), Error);
+  CHECK_THROWS_AS(read_fields(Format::toml, each_byte(brackets, [](char) { return std::string("a."); }) + "a = 1"),
+                  Error);
   const std::string opened = each_byte(brackets, [](char) { return std::string("<a>"); });
-  CHECK_THROWS_AS(read_fields(Format::xml, opened + each_byte(brackets, [](char) { return std::string("</a>"); })), Error);
+  CHECK_THROWS_AS(read_fields(Format::xml, opened + each_byte(brackets, [](char) { return std::string("</a>"); })),
+                  Error);
 }
 
 }  // namespace cordon::test
