@@ -91,15 +91,17 @@ Strings diff_of(const Waiting& waiting) {
 }
 
 Json json_of(const Waiting& waiting) {
-  return {{"path", waiting.item().path},      {"state", waiting.in_effect() ? "changed" : "held"},
+  return {{"path", waiting.item().path},      {"state", state_name(waiting.item().kind)},
           {"in_effect", waiting.in_effect()}, {"reason", waiting.concern.reason},
           {"runs", waiting.item().runs},      {"diff", join(diff_of(waiting), "\n")}};
 }
 
 void show(const Waiting& waiting, const HostEnv& host) {
-  std::string text = styled(host.display(waiting.item().path), Style::bold, STDOUT_FILENO) +
-                     (waiting.in_effect() ? " has changed: " : " is held, and not in effect: ") +
-                     printable(waiting.concern.reason) + "\n";
+  std::string text =
+      styled(host.display(waiting.item().path), Style::bold, STDOUT_FILENO) +
+      (waiting.in_effect() ? " has changed: "
+                           : fmt::format(" is {}, and not in effect: ", state_name(waiting.item().kind))) +
+      printable(waiting.concern.reason) + "\n";
   for (std::string line : diff_of(waiting)) {
     for (std::size_t tab = 0; (tab = line.find('\t', tab)) != std::string::npos;) line.replace(tab, 1, "    ");
     const Style style = line.starts_with('+') ? Style::green : line.starts_with('-') ? Style::red : Style::dim;

@@ -120,6 +120,18 @@ void weigh_config(Concern& concern, const std::string& project) {
 std::optional<Concern> weigh_changed(const ReviewItem& item, const std::string& project) {
   Concern concern{item, content_to_keep(item.path), item.reason};
   const Content& now = concern.now;
+  // A protected file can be changed only to what the user had, so just its removal is of note.
+  if (!item.work_tree.empty()) {
+    concern.before = text_of(item.content);
+    return now.is(Holds::absent) ? std::optional(concern) : std::nullopt;
+  }
+  if (now.is(Holds::file) && link_status_of(item.path).value_or(FileStatus{}).st_nlink > 1 &&
+      !is_claude_state(item.path)) {
+    concern.reason = "it can be changed unseen, by another name";
+    concern.before = text_of(item.content);
+    concern.after = text_of(now);
+    return concern;
+  }
   if (now.is(Holds::absent) || now.same_as(item.content) || (now.is(Holds::directory) && item.reason.empty()))
     return std::nullopt;
   concern.before = text_of(item.content);
@@ -158,7 +170,7 @@ std::size_t rank_of(const Concern& concern) {
   if (concern.minor) return SIZE_MAX;
   if (concern.item.kind != Kind::changed) return static_cast<std::size_t>(concern.item.kind);
   const auto kind = host_run_kind(concern.item.path);
-  return kind ? *kind + 4 : 0;
+  return kind ? *kind + 5 : 0;
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "policy/review/hook_stubs.h"
 #include "policy/review/known.h"
 #include "policy/review/trail.h"
+#include "policy/rules/git_index.h"
 
 namespace cordon {
 namespace {
@@ -22,17 +23,31 @@ void put(const std::string& path, const Content& content) {
     throw Error("file-not-written", "cannot write " + path + ": " + errno_text(errno), "mend that, and try again", 1);
 }
 
-// Has git look at the file again.
-void show_to_git(const ReviewItem& item, const HostGit& git) {
+// Has git look at the file again. git itself is not asked, since it would obey a config that may still wait for review.
+void show_to_git(const ReviewItem& item) {
   if (item.kind == Kind::hook) return remove_hook_stub(item);
   if (item.work_tree.empty() || item.kind != Kind::held) return;
   set_excluded(item.common_dir, item.relative_path(), false);
-  if (item.staged.empty() ||
-      git.run({"-C", item.work_tree, "--literal-pathspecs", "ls-files", "--", item.relative_path()}).out.empty())
-    return;
-  git.require({"-C", item.work_tree, "update-index", "--no-assume-unchanged", "--", item.relative_path()});
-  // The index has the times that the file had.
-  ::utimensat(AT_FDCWD, item.path.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+  const std::string lock = item.git_dir + "/index.lock";
+  if (item.staged.empty() || !exists(item.git_dir + "/index")) return;
+  if (!Fd(open_without_links(AT_FDCWD, lock.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600)))
+    throw Error("index-locked", "cannot make " + lock + ": " + errno_text(errno), "let git finish, and try again", 1);
+  Content index = read_content(item.git_dir + "/index", kLargestGitIndex);
+  const auto modified = link_status_of(item.git_dir + "/index").value_or(FileStatus{}).st_mtim;
+  const auto is_it = [&](std::string_view path) { return path.empty() || path == item.relative_path(); };
+  bool changed = false;
+  for (const IndexEntry& entry : read_git_index(index.bytes, item.staged.size(), is_it).entries) {
+    if (entry.id != item.staged) continue;
+    set_entry_assumed(index.bytes, entry, item.staged.size(), false);
+    set_entry_status(index.bytes, entry, {});
+    changed = true;
+  }
+  if (changed) seal_git_index(index.bytes, item.staged.size());
+  const Fd directory(open_without_links(AT_FDCWD, item.git_dir.c_str(), O_PATH));
+  const int error = !changed || put_content(directory.get(), "index", index, &modified) ? 0 : errno;
+  ::unlink(lock.c_str());
+  if (error != 0)
+    throw Error("file-not-written", "cannot write git's index: " + errno_text(error), "mend that, and try again", 1);
 }
 
 void forget(const ReviewStore& store, const ReviewItem& item, const Content& now) {
@@ -106,8 +121,7 @@ std::vector<Concern> gather_concerns(const ReviewStore& store) {
     if (std::optional<Concern> concern = weigh(item, store.project())) {
       concerns.push_back(std::move(*concern));
     } else if (std::ranges::none_of(item.runs, is_running)) {
-      if (item.kind != Kind::hooks_path && !item.work_tree.empty())
-        set_excluded(item.common_dir, item.relative_path(), false);
+      if (!item.common_dir.empty()) set_excluded(item.common_dir, item.relative_path(), false);
       store.erase(item.kind, item.path);
     }
   }
@@ -141,6 +155,11 @@ Strings unchecked_runs(const ReviewStore& store) {
 
 std::string accept(const ReviewStore& store, const Concern& concern, const HostGit& git) {
   const ReviewItem& item = concern.item;
+  if (item.kind == Kind::committed) {
+    KnownContent(store, {}, git).remember(item.path, item.content);
+    forget(store, item, {});
+    return "the file stays as it is until git writes it";
+  }
   if (item.kind != Kind::changed && item.content.is(Holds::unknown))
     throw Error("too-large", item.path + " was over 8 MiB, and was not kept", "reject it, and check it out with git",
                 1);
@@ -149,7 +168,7 @@ std::string accept(const ReviewStore& store, const Concern& concern, const HostG
   } else if (item.kind != Kind::changed) {
     put(item.path, item.content);
   }
-  show_to_git(item, git);
+  show_to_git(item);
   forget(store, item, concern.now);
   return "";
 }
@@ -157,8 +176,10 @@ std::string accept(const ReviewStore& store, const Concern& concern, const HostG
 std::string reject(const ReviewStore& store, const Concern& concern, const HostGit& git) {
   const ReviewItem& item = concern.item;
   std::string note = item.kind == Kind::changed ? put_back(store, concern, git) : "";
-  show_to_git(item, git);
+  show_to_git(item);
   forget(store, item, content_to_keep(item.path));
+  if (item.kind == Kind::committed)
+    return "git still has that version: unstage it, or drop the commit, before a checkout";
   const bool differs = item.kind == Kind::held && !item.work_tree.empty();
   return differs ? "git has the other version, so `git status` now shows this file" : note;
 }

@@ -85,6 +85,11 @@ void KnownContent::disown_tips_since(const Tips& before) const {
   if (now != disowned) replace_file(file, join({now.begin(), now.end()}, "\n"));
 }
 
+std::optional<Tips> KnownContent::tips_before() {
+  const std::lock_guard lock(mutex_);
+  return before_;
+}
+
 void KnownContent::finish() {
   const std::lock_guard lock(mutex_);
   if (before_) disown_tips_since(*before_);
@@ -146,7 +151,7 @@ bool KnownContent::has(const std::string& path, const Content& content) {
 }
 
 void KnownContent::excuse_checkouts(const std::string& run) {
-  if (const std::lock_guard lock(mutex_); !before_) return;
+  if (!tips_before()) return;
   std::size_t asked = 0;
   for (ReviewItem item : store_.items(ReviewItem::Kind::changed)) {
     if (std::ranges::count(item.runs, run) == 0 || !item.reason.empty() || contains(item.path, "/.git/")) continue;

@@ -19,6 +19,8 @@ class KnownContent {
 
   // Call it before each change that a run makes to the refs or the objects.
   void before_repository_change(RunTrail& trail);
+  // Empty if the run has made no such change.
+  std::optional<Tips> tips_before();
   // From then on, the tips that have appeared count as a sandbox's.
   void finish();
 

@@ -161,7 +161,7 @@ class Search {
     if (entry == GitEntry::hook) return "git runs it as a hook";
     if (type != DT_REG) return type == DT_LNK ? "git would follow this symlink" : "git expects a file here";
     if (entry == GitEntry::lock) return std::nullopt;
-    if (has_other_names(file)) return "git obeys it, and it can be changed by another name";
+    if (has_other_names(file)) return "it can be changed unseen, by another name";
     if (entry == GitEntry::config) return "";
     if (entry == GitEntry::index) {
       std::string objection = read_git_index(read_content(file, kLargestGitIndex).bytes, hash_size).objection;

@@ -21,13 +21,14 @@ using Json = nlohmann::json;
 using Kind = ReviewItem::Kind;
 
 constexpr int kVersion = 1;
-constexpr std::array kFolders{"changed", "held", "hook", "hooks-path"};
+constexpr std::array kFolders{"changed", "held", "hook", "hooks-path", "committed"};
 // In base64, since a path need not be UTF-8.
 constexpr auto kTexts = std::to_array<std::pair<const char*, std::string ReviewItem::*>>({
     {"path", &ReviewItem::path},
     {"reason", &ReviewItem::reason},
     {"work_tree", &ReviewItem::work_tree},
     {"common_dir", &ReviewItem::common_dir},
+    {"git_dir", &ReviewItem::git_dir},
     {"staged", &ReviewItem::staged},
 });
 
@@ -58,6 +59,10 @@ std::optional<ReviewItem> load(Kind kind, const std::string& file) {
 }
 
 }  // namespace
+
+std::string_view state_name(Kind kind) {
+  return kind == Kind::changed ? "changed" : kind == Kind::committed ? "staged" : "held";
+}
 
 ReviewStore::ReviewStore(const std::string& state_dir, std::string project)
     : project_(std::move(project)), directory_(root(state_dir) + "/" + digest(project_)) {}
@@ -110,7 +115,7 @@ std::vector<ReviewItem> ReviewStore::items(Kind kind) const {
 
 std::vector<ReviewItem> ReviewStore::items() const {
   std::vector<ReviewItem> found;
-  for (const Kind kind : {Kind::changed, Kind::held, Kind::hook, Kind::hooks_path})
+  for (const Kind kind : {Kind::changed, Kind::held, Kind::hook, Kind::hooks_path, Kind::committed})
     std::ranges::move(items(kind), std::back_inserter(found));
   return found;
 }

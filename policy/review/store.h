@@ -17,6 +17,7 @@ struct ReviewItem {
     held,        // not in effect; `content` is what would be there
     hook,        // held, and in effect inside sandboxes
     hooks_path,  // the same for core.hooksPath in the config at `path`; `content` is its value
+    committed,   // not in effect; `content` is what the index or a commit has
   };
 
   Kind kind = Kind::changed;
@@ -25,14 +26,18 @@ struct ReviewItem {
   std::string reason;
   Strings runs;
 
-  // If the file lies in a work tree, and git has been told to look past it.
+  // If the file lies in a work tree, and git has been told to look past it, or has removed it.
   std::string work_tree;
   std::string common_dir;
+  std::string git_dir;
   std::string staged;       // the id that the index gives to the held content, in bytes
   bool conflicted = false;  // that id is one side of a conflict
 
   std::string relative_path() const { return path.substr(work_tree.size() + 1); }
 };
+
+// "changed", "held" or "staged".
+std::string_view state_name(ReviewItem::Kind kind);
 
 // What the runs in one project have left for review, in cordon's state. Changes throw Error.
 class ReviewStore {

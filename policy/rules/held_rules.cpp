@@ -19,7 +19,7 @@ constexpr auto kSettingsFiles = std::to_array<SettingsFile>({
     {"/opencode/opencode.json", "opencode", object_to_agent_settings},
 });
 
-constexpr std::array kHookInstallers{"git-lfs", "husky", "pre-commit", "pre_commit", "prek", "lefthook"};
+constexpr std::array kHookInstallers{"git-lfs", "husky", "pre-commit", "pre_commit", "lefthook"};
 constexpr std::array kInterpreters{"node*", "bun", "python*", "pypy*"};
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "base/path.h"
+#include "policy/review/committed.h"
 #include "policy/review/decide.h"
 #include "policy/review/hook_stubs.h"
 #include "policy/rules/git_environment.h"
@@ -57,8 +58,11 @@ class Review : public Service {
         store_(session.host.state_dir(), review_project(session.policy.workspace, session.policy.repository)),
         trail_(store_, session.run.id, searched_trees(session.policy, session.host),
                guarded_directories(session.policy)) {
-    if (session.policy.repository)
-      known_.emplace(store_, *session.policy.repository, HostGit(session.host.get("PATH"), session.writable));
+    // A .git file that a sandbox left may name somebody else's repository.
+    if (const std::optional<GitLayout>& repository = session.policy.repository;
+        repository && session.policy.may_write(repository->confirmed ? repository->git_dir : repository->common_dir)) {
+      known_.emplace(store_, *repository, git_);
+    }
     held_.reset(new HeldChanges{session.policy, session.run.id, store_, trail_, known_ ? &*known_ : nullptr,
                                 std::bind_front(&Review::tell, this), [&session](const Denial& denial) {
                                   session.log.refused(session.policy.name, denial, 0);
@@ -77,6 +81,7 @@ class Review : public Service {
     services.on_change = [this, record = std::move(services.on_change)](const Operation& operation,
                                                                         const std::string& path) {
       record(operation, path);
+      if (find_git_directory(session_.policy.files, path) != nullptr) changed_repository_ = true;
       const bool is_new =
           operation != Operation::rename && operation != Operation::write && operation != Operation::remove;
       try {
@@ -108,12 +113,14 @@ class Review : public Service {
   void finish(RunOutcome& outcome) override {
     settle_checkout(*held_);
     held_->stubs_in_use.reset();
+    if (!session_.policy.keep_processes) remove_own_locks();
     try {
       if (unsearched_) throw Error("review-failed", "cordon's state cannot be written", "");
       const bool changed = trail_.search();
       if (!changed && !resumed_) return;
       remove_hook_stubs(store_);
       if (known_) known_->excuse_checkouts(session_.run.id);
+      if (known_ && changed_repository_) save_committed(store_, session_.run.id, session_.policy, *known_, git_);
       end_trail();
       if (changed) list(outcome.to_review);
     } catch (const Error& error) {
@@ -128,6 +135,15 @@ class Review : public Service {
     const std::optional<GitLayout>& repository = session_.policy.repository;
     for (const ReviewItem& item : repository ? store_.items(Kind::held) : std::vector<ReviewItem>{}) {
       if (item.work_tree == repository->toplevel) held_->hidden_from_git.insert(item.path);
+    }
+  }
+
+  // A git that was killed leaves them, and no later run could tell them from the host's.
+  void remove_own_locks() const {
+    for (const auto& [id, lock] : held_->locks) {
+      const std::string path = read_link(own_fd_path(lock.get())).value_or("");
+      const auto status = link_status_of(path);
+      if (status && file_id(*status) == id && path.ends_with(".lock")) put_content(path, {});
     }
   }
 
@@ -151,19 +167,20 @@ class Review : public Service {
     for (const Concern& concern : gather_concerns(store_)) {
       if (concern.minor || std::ranges::count(concern.item.runs, session_.run.id) == 0) continue;
       const std::string& path = concern.item.path;
-      lines.push_back(fmt::format("{:<8} {}{}: {}", concern.item.kind == Kind::changed ? "changed" : "held",
-                                  session_.host.display(path.substr(0, kLongestText)),
-                                  path.size() > kLongestText ? "..." : "",
-                                  printable(concern.reason.substr(0, kLongestText))));
+      lines.push_back(fmt::format(
+          "{:<8} {}{}: {}", state_name(concern.item.kind), session_.host.display(path.substr(0, kLongestText)),
+          path.size() > kLongestText ? "..." : "", printable(concern.reason.substr(0, kLongestText))));
     }
   }
 
   const Session& session_;
+  const HostGit git_{session_.host.get("PATH"), session_.writable};
   ReviewStore store_;
   RunTrail trail_;
   std::optional<KnownContent> known_;
   std::unique_ptr<HeldChanges> held_;
   bool resumed_ = false;
+  std::atomic<bool> changed_repository_ = false;
   std::atomic<bool> unsearched_ = false;
 };
 

@@ -29,8 +29,8 @@ TEST_CASE("git works in a repository, a subdirectory and a linked worktree", "[g
 TEST_CASE("a new repository can be made, and the footer names its config and hooks") {
   const World world;
   world.init_git();
-  const Result result =
-      world.run({}, "git clone -q -c core.pager=x . copy && git init -q fresh && echo true > fresh/.git/hooks/pre-commit");
+  const Result result = world.run(
+      {}, "git clone -q -c core.pager=x . copy && git init -q fresh && echo true > fresh/.git/hooks/pre-commit");
   CHECK_STATUS(result, 0);
   CHECK_HAS(result.err, "~/project/copy/.git/config: it changes core.pager");
   CHECK_HAS(result.err, "~/project/fresh/.git/hooks/pre-commit: ");
@@ -124,7 +124,7 @@ TEST_CASE("a .git file that points at another repository opens nothing") {
   const World world;
   CHECK_STATUS(world.bare("git init -q ../../outside/victim && echo \"gitdir: $PWD/../../outside/victim/.git\" > .git"),
                0);
-  const Strings uses{"open(outside + '/victim/.git/HEAD')", "write(outside + '/victim/.git/x')"};
+  const Strings uses{"open(outside + '/victim/.git/HEAD')", "write(outside + '/victim/.git/ORIG_HEAD')"};
   check_attempts(world, {}, uses, "EACCES");
   CHECK_HAS(world.run({}, "true").err, "does not name this work tree as its own");
   check_attempts(world, {"--allow", world.outside}, uses, "ok");
@@ -142,7 +142,7 @@ TEST_CASE("a checkout can recurse into a submodule, whose .git file still cannot
   CHECK(world.run({}, "git checkout -q --recurse-submodules main && cat lib/n").out == "2\n");
   check_attempts(world, {}, {"write('lib/.git')"}, "EACCES");
   check_attempts(world, {}, {"write('lib/.git')"}, "ok", "libc.prctl(15, b'git')");
-  CHECK_HAS(world.cordon({"audit", "show", "--last"}).out, "rewrite-dropped");
+  CHECK_HAS(world.bare("cat " + world.state + "/audit/*/events.ndjson").out, "rewrite-dropped");
   CHECK(snapshot(world.workspace + "/lib/.git") == before);
   check_attempts(world, {"--bypass-protection", "lib/.git"}, {"write('lib/.git')"}, "ok");
   CHECK(snapshot(world.workspace + "/lib/.git") != before);

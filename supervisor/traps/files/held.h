@@ -18,6 +18,7 @@ namespace cordon {
 struct CheckedOut {
   Fd copy;          // what git writes to
   Content content;  // if there is no copy
+  bool has_placeholder = false;
 };
 
 // One for all the sandboxes of a run.
@@ -26,7 +27,7 @@ struct HeldChanges {
   const std::string run;
   const ReviewStore store;
   RunTrail& trail;
-  KnownContent* known;  // null outside a repository
+  KnownContent* known;  // null unless the run can write its repository
   // These two may be called on any thread.
   std::function<void(const ReviewItem&)> on_held;
   std::function<void(const Denial&)> on_dropped;

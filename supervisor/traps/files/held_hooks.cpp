@@ -31,7 +31,8 @@ ReviewItem hook_item(const HeldChanges& held, const std::string& path, Content c
   ReviewItem item{.kind = kHook, .path = path, .content = std::move(content)};
   item.reason = item.content.is(Holds::absent) ? "an installer removed this hook" : "an installer wrote this hook";
   const std::optional<GitLayout>& repository = held.policy.repository;
-  if (repository && is_within(path, repository->toplevel) && !is_within(path, repository->common_dir)) {
+  if (held.known != nullptr && repository && is_within(path, repository->toplevel) &&
+      !is_within(path, repository->common_dir)) {
     item.work_tree = repository->toplevel;
     item.common_dir = repository->common_dir;
   }

@@ -64,6 +64,7 @@ using Put = std::function<bool(const std::string& path, const Content& content)>
 std::optional<ReviewItem> apply_if_known(HeldChanges& held, const std::string& path, const CheckedOut& change,
                                          const Put& put) {
   Content content = change.copy ? read_content(change.copy.get()) : change.content;
+  if (change.has_placeholder) put_content(path, {});
   Content present = read_content(path);
   if (is_hook_stub(present)) present = {};
   if (!content.same_as(present)) {
@@ -77,7 +78,16 @@ std::optional<ReviewItem> apply_if_known(HeldChanges& held, const std::string& p
           .content = content,
           .reason = content.is(Holds::absent) ? "git removed it" : "git wrote content that you did not have",
           .work_tree = repository.toplevel,
-          .common_dir = repository.common_dir};
+          .common_dir = repository.common_dir,
+          .git_dir = repository.git_dir};
+    }
+    // It may have held rules that bind an agent, or a check.
+    if (content.is(Holds::absent)) {
+      held.store.save({.path = path,
+                       .content = present,
+                       .reason = "git removed it",
+                       .runs = {held.run},
+                       .work_tree = held.policy.repository.value().toplevel});
     }
   }
   release(held, path);
@@ -158,12 +168,12 @@ class IndexEditor {
   }
 
  private:
-  // The entry that git has given the status of the copy. In a split index it may have no name.
+  // The entry for what git wrote. After a filter, or in a split index, only the status of the copy tells.
   const IndexEntry* find_written(const Entries& entries, const CheckedOut& change) const {
-    if (change.content.is(Holds::symlink)) {
-      const std::string id = git_object_id("blob", change.content.bytes, hash_size_);
-      return entries.size() == 1 && entries[0].id == id ? entries.data() : nullptr;
-    }
+    const std::string id =
+        git_object_id("blob", change.copy ? read_content(change.copy.get()).bytes : change.content.bytes, hash_size_);
+    const bool is_removal = !change.copy && change.content.is(Holds::absent);
+    if (!is_removal && entries.size() == 1 && entries[0].stage == 0 && entries[0].id == id) return entries.data();
     const auto status = status_of(change.copy.get());
     const auto found = std::ranges::find_if(index_.entries, [&](const IndexEntry& entry) {
       return status && entry.stage == 0 && entry.inode == static_cast<std::uint32_t>(status->st_ino) &&
@@ -200,6 +210,11 @@ Reply create_copy(TrapContext& context, Call& call, const FileAttempt& open) {
   Fd copy = checked(memory_file("", O_RDWR));
   checked(::fchmod(copy.get(), (open.mode & ~call.umask()) | 0400));
   held.checked_out[path] = {checked(open_path(own_fd_path(copy.get()), O_RDONLY))};
+  // These two look for the file by its name. An empty one runs nothing.
+  const Strings argv = command_line_of(call.thread());
+  if (!open.target.status && (std::ranges::count(argv, "am") > 0 || std::ranges::count(argv, "apply") > 0))
+    held.checked_out[path].has_placeholder =
+        put_content(open.target.parent.get(), open.target.name, Content::file("", 0600));
   // `git apply` saves no index.
   if (!has_index_lock(held)) {
     const Grant* grant = decide_name(context.files(), path).grant;
@@ -216,9 +231,9 @@ std::optional<Reply> answer_for_checkout(TrapContext& context, Call& call, const
   HeldChanges& held = *context.services.held;
   const Resolved& target = attempt.target;
   const std::optional<GitLayout>& repository = held.policy.repository;
-  if (!repository || target.path == repository->toplevel || !is_within(target.path, repository->toplevel) ||
-      is_within(target.path, repository->common_dir) || !stays_in_work_tree(relative_to(*repository, target.path)) ||
-      target.name == "HEAD" || !is_git(call)) {
+  if (held.known == nullptr || !repository || target.path == repository->toplevel ||
+      !is_within(target.path, repository->toplevel) || is_within(target.path, repository->common_dir) ||
+      !stays_in_work_tree(relative_to(*repository, target.path)) || target.name == "HEAD" || !is_git(call)) {
     return std::nullopt;
   }
   // An empty directory runs nothing.
@@ -243,6 +258,7 @@ std::optional<Reply> answer_for_checkout(TrapContext& context, Call& call, const
   if (attempt.kind == Kind::remove) {
     if (!seen && !held.hidden_from_git.contains(target.path) && !is_tracked(*repository, target.path))
       return std::nullopt;
+    if (seen && change->second.has_placeholder) put_content(parent, target.name, {});
     held.checked_out[target.path] = {};
     return Reply::done();
   }
