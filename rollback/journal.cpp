@@ -149,8 +149,11 @@ class FileJournal final : public RollbackJournal {
     lock.unlock();
     other_writer();
     lock.lock();
-    record_.catch_up();
     lent_ = false;
+    if (const int error = errno_of([&] { record_.catch_up(); })) {
+      broken_ = error;
+      throw SystemFailure{error};
+    }
     if (record_.turns().size() == turns) return std::nullopt;
     const std::vector<DirectoryMove> moves = moves_since(length);
     for (const DirectoryMove& move : moves) follow(move);
@@ -206,6 +209,7 @@ class FileJournal final : public RollbackJournal {
       watch_.begin_call();
       if (restores != restores_) throw SystemFailure{ERESTART};
       syncer_.check();
+      if (broken_ != 0) throw SystemFailure{broken_};
       action();
     });
   }
@@ -450,6 +454,7 @@ class FileJournal final : public RollbackJournal {
   std::mutex turn_mutex_;
   std::mutex move_mutex_;  // directories move one at a time, once the long copies are made
   std::atomic<std::size_t> restores_ = 0;
+  std::atomic<int> broken_ = 0;  // it could not take in a restore, so it no longer knows what is saved
   std::atomic<bool> finished_ = false;
   Ending ending_;
 

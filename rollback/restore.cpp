@@ -306,9 +306,10 @@ class Restorer {
     if (state_at(origin).is_directory()) vacate(origin);
     if (layout_.origin_of(origin) != origin) layout_.adopt(origin, {});
     prepare_to_replace(origin);
-    const Entry entry = Entry::at(origin, kChange);
-    // The same name each time, so that a second try clears what an interrupted one left.
+    // If a kill leaves it, the next restore removes it.
     const std::string temporary = ".cordon-restore-" + baseline_.record().info().id;
+    announce(join_path(parent_path(origin), temporary));
+    const Entry entry = Entry::at(origin, kChange);
     ::unlinkat(entry.directory(), temporary.c_str(), 0);
     try {
       make_file(change, entry.directory(), temporary);

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "policy/rules/host_runs.h"
 #include "rollback/diff.h"
 #include "rollback/overview.h"
 #include "rollback/restore.h"
@@ -76,6 +77,22 @@ Strings hunks_of(const Baseline& baseline, const Change& change) {
   } catch (const SystemFailure& failure) {
     return {failure.error == EBADMSG ? "The saved content is damaged" : "Cannot be read: " + errno_text(failure.error)};
   }
+}
+
+Strings revived_host_files(const Baseline& baseline, const Changes& changes) {
+  Strings paths;
+  std::optional<Baseline> start;
+  for (const Change& change : changes) {
+    if (baseline.number() == 0 || change.kind == Change::Kind::created || !host_run_kind(change.path)) continue;
+    const FileState wanted = baseline.before(change.path);
+    if (wanted.is_directory() && change.kind != Change::Kind::renamed) continue;
+    if (!start) start.emplace(baseline.record(), 0);
+    const Sighting first = start->at_start(std::string(change.path));
+    if (wanted.is_directory() ? wanted.inode != first.state.inode
+                              : compare_file(wanted, first) == Change::Kind::modified)
+      paths.emplace_back(change.path);
+  }
+  return paths;
 }
 
 void require_workspace(const RollbackInfo& info, const Changes& changes) {

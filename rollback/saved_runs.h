@@ -15,6 +15,9 @@ Strings chosen_paths(const Baseline& baseline, const Changes& changes, const Str
 // A unified diff, or one line that says why there is none.
 Strings hunks_of(const Baseline& baseline, const Change& change);
 
+// The files that the host may run, and that a restore would give a content of the run's making.
+Strings revived_host_files(const Baseline& baseline, const Changes& changes);
+
 // A restore goes by the saved paths, which may not be those of the project that the user is thinking of. These throw
 // Error if the workspace has gone, and if it is elsewhere while the current directory has a run of its own.
 void require_workspace(const RollbackInfo& info, const Changes& changes);

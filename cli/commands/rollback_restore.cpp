@@ -136,6 +136,11 @@ int report(const RollbackSubject& subject, const RollbackOptions& options, const
 void introduce(const RollbackSubject& subject, const RollbackOptions& options) {
   const RollbackInfo& info = subject.record->info();
   if (!options.force) require_workspace(info, subject.changes);
+  const Strings revived = revived_host_files(*subject.baseline, subject.changes);
+  for (std::size_t i = 0; i < std::min(revived.size(), kMostAskedAbout); ++i)
+    print_warning("this brings back the run's own " + subject.name(revived[i]) + ", which your tools may run or trust");
+  if (revived.size() > kMostAskedAbout)
+    print_warning(fmt::format("and {} more such files", revived.size() - kMostAskedAbout));
   if (options.json || subject.changes.empty()) return;
   print_stderr(fmt::format("cordon: run {} in {}\n", info.id, subject.host.display(info.workspace)));
   if (options.turn) print_stderr(turn_title(subject.baseline->turn(), subject.baseline->number()) + "\n");

@@ -57,7 +57,7 @@ void follow_moved_state(const HostEnv& host, Settings& settings) {
     // That would be all of the user's files, which only a flag may grant.
     if (is_within(host.home, canonical_path(join_path(host.cwd, value + move.beneath)))) continue;
     for (GrantSetting& grant : files.grants) move.apply(grant.path);
-    for (Strings* paths : {&files.create_directories, &files.quiet}) {
+    for (Strings* paths : {&files.create_directories, &files.quiet, &settings.rollback.state_paths}) {
       for (std::string& path : *paths) move.apply(path);
     }
   }

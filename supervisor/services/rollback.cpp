@@ -22,11 +22,17 @@ namespace {
 constexpr std::size_t kMostSandboxMarks = 1000;
 constexpr std::size_t kLongestLabel = 100;
 
-// What a built-in profile lets a program write outside the workspace is that program's own state.
+// What a built-in profile lets a program write outside the workspace is that program's own state. So are
+// ~/.NAME and ~/.NAME.json for an agent, whoever grants them.
 std::vector<Grant> state_grants(const PreparedRun& run) {
   const Policy& policy = run.policy;
   std::vector<Grant> grants;
-  for (const std::string& spelling : policy.rollback.state_paths) {
+  Strings spellings = policy.rollback.state_paths;
+  if (has_agent_hooks(policy)) {
+    for (const char* ending : {"", ".json"})
+      spellings.push_back(fmt::format("~/.{}{}", base_name(policy.argv.at(0)), ending));
+  }
+  for (const std::string& spelling : spellings) {
     const auto expanded = expand_variables(spelling, run.host, policy.workspace, policy.tmpdir);
     const std::string path = expanded ? canonical_path(join_path(policy.workspace, *expanded)) : "";
     for (const Grant& grant : policy.files.grants) {

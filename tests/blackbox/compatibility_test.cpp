@@ -76,6 +76,9 @@ TEST_CASE("a run that a release saved can be undone") {
     CHECK(world.bare(tree).out ==
           "./Makefile 644\n./changed 644\n./old 755\n./old/moved 644\n./removed 644\n./script 644\n"
           "before\nremoved\nmoved\n");
+    CHECK_STATUS(world.cordon({"rollback", "restore", "work", "--yes", "--to", "1"}), 0);
+    CHECK_HAS(world.bare(tree).out, "after\nmoved\n");
+    CHECK_STATUS(world.cordon({"rollback", "verify", "work"}), 0);
   }
 }
 

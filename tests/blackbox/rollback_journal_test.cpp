@@ -179,6 +179,10 @@ void play_run(const World& world, Vandal& vandal, const Moments& moments, bool w
     vandal.act();
     const unsigned dice = with_turns ? vandal.below(30) : 30;
     if (dice < 3) moments.note(journal->mark({.kind = Turn::Kind::mark}));
+    if (dice == 4) {
+      const std::size_t turn = moments.pick(vandal);
+      journal->lend([&] { in_child(500 + vandal.below(6000), [&] { undo(world, turn); }); });
+    }
     if (dice != 3) continue;
     journal->lend([&] {
       const std::string fault = moments.go_back(moments.pick(vandal));
@@ -297,6 +301,32 @@ TEST_CASE("a change is refused while its old content cannot be saved", "[user-on
   });
   CHECK(status == 0);
   CHECK(list_directory(world.state + "/rollback/run/objects").size() == 1);
+}
+
+TEST_CASE("a line of the journal gives back any path and state", "[user-only]") {
+  std::mt19937 random(5);
+  const auto bytes = [&] {
+    const std::array<const char*, 8> pieces{
+        "a", "\"", "\\", "\xff", "\n", " ", R"(,"state":")", R"(,"by_others":true)"};
+    std::string text = "/";
+    for (auto count = random() % 5; count > 0; --count) text += pieces.at(random() % pieces.size());
+    return text;
+  };
+  for (int round = 0; round < 500; ++round) {
+    const std::string path = bytes();
+    const bool by_others = random() % 2 == 0;
+    const FileState state{.mode = S_IFLNK,
+                          .size = random(),
+                          .modified = {-1, 5},
+                          .inode = "1@2.3",
+                          .target = bytes(),
+                          .xattrs = {{bytes(), bytes().substr(1)}}};
+    const std::string line = before_line(path, state, by_others) + "}";
+    INFO(printable(line));
+    REQUIRE(path_in_line(line) == path);
+    REQUIRE(is_by_others(line) == by_others);
+    REQUIRE(before_line(path, state_in_line(line), by_others) + "}" == line);
+  }
 }
 
 TEST_CASE("a diff turns the old text into the new", "[user-only]") {

@@ -250,13 +250,42 @@ TEST_CASE("an undo that met a conflict stays at its turn", "[user-only]") {
   CHECK(world.bare("ls").out == "early\n");
 }
 
-TEST_CASE("an agent's own state is not rolled back", "[user-only]") {
-  const World world;
-  CHECK_STATUS(world.run({"-p", "claude", "--rollback"}, "echo said > ~/.claude/transcript; touch work"), 0);
-  CHECK_LACKS(world.cordon({"rollback", "show"}).out, "~/.claude/transcript\n");
+TEST_CASE("an agent's own state is not rolled back, wherever it is", "[user-only]") {
+  World world;
+  const bool is_moved = GENERATE(false, true);
+  const std::string transcript = world.home + (is_moved ? "/moved" : "/.claude") + "/transcript";
+  if (is_moved) world.environment["CLAUDE_CONFIG_DIR"] = world.home + "/moved";
+  CHECK_STATUS(world.run({"-p", "claude", "--rollback"}, "echo said > " + transcript + "; touch work"), 0);
   CHECK_STATUS(world.cordon(kUndo), 0);
   CHECK_FALSE(world.has("work"));
-  CHECK(world.read(world.home + "/.claude/transcript") == "said\n");
+  CHECK(world.read(transcript) == "said\n");
+}
+
+TEST_CASE("what cordon writes on git's behalf is undone too", "[user-only]") {
+  const World world;
+  world.init_git();
+  CHECK_STATUS(world.bare(R"(set -e; echo 1 > .mcp.json; git add -A; git commit -qm 1
+      git checkout -qb known; echo 2 > .mcp.json; git commit -qam 2; git checkout -q -)"),
+               0);
+  const std::string work =
+      GENERATE("git checkout -q known", "git remote add origin https://git.test/x; git config pull.rebase true",
+               "git update-index --cacheinfo 100644,$(echo 3 | git hash-object -w --stdin),.mcp.json; git commit -qm "
+               "3; git reset -q --hard",
+               "git worktree add -q inner; git -C inner commit -q --allow-empty -m x");
+  INFO(work);
+  const std::string before = tree_image(world.workspace, false);
+  CHECK_STATUS(world.run(kRollback, "set -e; " + work), 0);
+  CHECK_STATUS(world.cordon(kUndo), 0);
+  CHECK(tree_image(world.workspace, false) == before);
+}
+
+TEST_CASE("a restore names what it brings back for the host to run", "[user-only]") {
+  const World world;
+  world.write(".npmrc", "the user's");
+  CHECK_STATUS(world.run(kRollback, "echo planted > .envrc; cordon rollback mark; rm .envrc .npmrc"), 0);
+  const std::string told = world.cordon({"undo", "--dry-run"}).err;
+  CHECK_HAS(told, "brings back the run's own .envrc");
+  CHECK_LACKS(told, ".npmrc");
 }
 
 TEST_CASE("an append does not store the whole file again", "[user-only]") {
