@@ -44,7 +44,9 @@ std::string listed(const Strings& items) {
 std::string writes_sentence(const Policy& policy) {
   Strings paths;
   for (const Grant& grant : policy.files.grants) {
-    if (includes(grant.access, Access::write) && (grant.kind == GrantKind::tree || grant.kind == GrantKind::file))
+    const bool is_named = grant.kind == GrantKind::tree || grant.kind == GrantKind::file;
+    if (is_named && includes(grant.access, Access::write) &&
+        decide_file(policy.files, grant.path, Access::write).allowed())
       paths.push_back(grant.path);
   }
   if (!policy.tmpdir.empty()) paths.push_back(policy.tmpdir);

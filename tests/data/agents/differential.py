@@ -148,9 +148,14 @@ def log_in():
     shielded = ["cordon", "run", "--shield-login", "--"]
     run([*shielded, "codex", "login", "--device-auth"])
     assert json.loads((HOME / CODEX_STORE).read_text())["tokens"]["refresh_token"] == services.refresh_token
-    terminal = Terminal([*shielded, "claude", "auth", "login"])
-    terminal.wait_for("Paste code")
-    os.write(terminal.fd, b"code#%s\r" % re.search(r"state=([\w-]+)", terminal.screen)[1].encode())
+    browser = write("../outside/browser", """#!/usr/bin/env python3
+import sys, http.client, urllib.parse as url
+asked = dict(url.parse_qsl(url.urlsplit(sys.argv[1]).query))
+callback = http.client.HTTPConnection("127.0.0.1", url.urlsplit(asked["redirect_uri"]).port)
+callback.request("GET", "/callback?code=granted&state=" + asked["state"])
+callback.getresponse()
+""", 0o755)
+    terminal = Terminal([*shielded, "claude", "auth", "login"], {"BROWSER": str(browser)})
     assert "Login successful" in terminal.finish(), terminal.text()
     assert json.loads((HOME / CLAUDE_STORE).read_text())["claudeAiOauth"]["refreshToken"] == services.refresh_token
     assert sorted(run(["grep", "-rl", "genuine-", str(HOME)]).out.split()) == [str(HOME / CLAUDE_STORE), str(HOME / CODEX_STORE)]

@@ -156,4 +156,9 @@ TEST_CASE("an agent's model and theme are harmless, and nothing else is") {
         R"({"hooks": {"a": 1}, "theme": "../x"})", "[]", "{", ""}) {
     CHECK(object_to_agent_settings(before, after));
   }
+  CHECK(object_to_agent_settings("{}", R"({"model": 5})"));
+  CHECK(object_to_agent_settings("{}", "{} // new"));
+  const std::string commented = "\xef\xbb\xbf{ // mine\r\n\"a\": 1";
+  CHECK(!object_to_agent_settings(commented + "}", commented + R"(, "ui": {"theme": "Ayu Light"}})"));
+  CHECK(object_to_agent_settings(commented + "}", "{ // mine\r\"a\": 1\n}"));
 }
