@@ -83,12 +83,7 @@ std::string denial_lines(const std::vector<CountedDenial>& denials, const Policy
 Strings named_paths(const Policy& policy, const HostEnv& host) {
   Strings words(policy.argv.begin() + 1, policy.argv.end());
   for (std::string argument : Strings(words)) {
-    std::ranges::replace_if(
-        argument,
-        [](char c) {
-          return contains("\t\n'\"=<>;|&(),", {&c, 1});
-        },
-        ' ');
+    std::ranges::replace_if(argument, [](char c) { return contains("\t\n'\"=<>;|&(),", {&c, 1}); }, ' ');
     for (std::string& word : split(argument, ' ')) words.push_back(std::move(word));
   }
   words.resize(std::min(words.size(), kMostArgumentWords));

@@ -44,6 +44,16 @@ void add_file_rules(Policy& policy, const HostEnv& host, const ToolchainPlan& pl
 
 }  // namespace
 
+Strings copied_files(const FilePolicy& files) {
+  Strings paths;
+  for (const auto* rules : {&files.restrictions, &files.inactive}) {
+    for (const Restriction& rule : *rules) {
+      if (rule.substitute == Substitute::served) paths.push_back(rule.pattern.text());
+    }
+  }
+  return paths;
+}
+
 void add_toolchains(Policy& policy, const Settings& settings, const HostEnv& host) {
   auto plan = std::make_shared<ToolchainPlan>();
   const bool in_sandbox = policy.tier == Tier::sandbox;

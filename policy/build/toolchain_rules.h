@@ -10,4 +10,7 @@ namespace cordon {
 // phantoms of masked files. It may raise the watch level. Throws Error.
 void add_toolchains(Policy& policy, const Settings& settings, const HostEnv& host);
 
+// The tool configs and login stores that the sandbox reads as copies.
+Strings copied_files(const FilePolicy& files);
+
 }  // namespace cordon

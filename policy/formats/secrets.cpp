@@ -68,12 +68,24 @@ bool is_secret_name(std::string_view name) {
 
 bool is_secret_key(std::string_view key) {
   Strings names = split(key, ' ');
+  const bool in_list = !names.empty() && parse_unsigned(names.back());
   std::erase_if(names, [](const std::string& name) { return parse_unsigned(name).has_value(); });
   if (names.empty()) return false;
   // npm's //host/path/:name.
   if (is_secret_name(names.back().substr(names.back().rfind(':') + 1))) return true;
   const auto is_group = [](const std::string& name) { return matches_any(kSecretGroups, words_of(name)); };
-  return std::any_of(names.begin(), names.end() - 1, is_group) && !matches_any(kPlainEndings, words_of(names.back()));
+  return std::any_of(names.begin(), names.end() - (in_list ? 0 : 1), is_group) &&
+         !matches_any(kPlainEndings, words_of(names.back()));
+}
+
+// A word is two or more small letters, with the capital before them.
+std::size_t letters_in_words(std::string_view run) {
+  std::size_t letters = 0;
+  for (std::size_t at = 0, end = 0; at < run.size(); at = end + 1) {
+    for (end = at; end < run.size() && is_lower(run[end]);) ++end;
+    if (end - at >= 2) letters += end - at + (at > 0 && is_upper(run[at - 1]) ? 1 : 0);
+  }
+  return letters;
 }
 
 // Words change between letters and digits, or to upper case, far less often than random characters do.
@@ -88,7 +100,9 @@ bool is_random_run(std::string_view run) {
     if (is_digit(before) != is_digit(run[at]) || (is_lower(before) && is_upper(run[at]))) ++changes;
   }
   const bool one_word = std::ranges::all_of(run, is_alphanumeric) && std::ranges::any_of(run, is_digit);
-  return changes * 4 >= run.size() || (one_word && changes > 2 && run.size() >= kNoWordIsThisLong);
+  const bool mixed_case = std::ranges::count_if(run, is_upper) > 3 && std::ranges::count_if(run, is_lower) > 3 &&
+                          !contains(run, "_") && letters_in_words(run) * 3 < run.size() * 2;
+  return changes * 4 >= run.size() || ((one_word || mixed_case) && changes > 2 && run.size() >= kNoWordIsThisLong);
 }
 
 // `text` with `change` applied to each longest stretch of characters that belong.
@@ -223,6 +237,7 @@ std::optional<UrlLogin> find_url_login(std::string_view url) {
 }
 
 std::string without_secrets(std::string_view key, std::string_view value) {
+  if (is_harmless(value)) return std::string(value);
   const bool is_secret = is_secret_key(key);
   const bool is_url = contains(value.substr(0, 32), "://") && value.find_first_of(kSpace) == kNone;
   if ((is_secret && !is_url) || contains(value, "PRIVATE KEY")) return masked(value);

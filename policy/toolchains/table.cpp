@@ -125,7 +125,8 @@ std::vector<Toolchain> make_table() {
        .downloads = kPythonDownloads,
        .authorities = "certificates * cert",
        .host_only = "certificates * client_cert|virtualenvs path",
-       .caches = {{"POETRY_CACHE_DIR", "poetry", "$XDG_CACHE_HOME/pypoetry", "cache_dir"}}},
+       .caches = {{"POETRY_CACHE_DIR", "poetry", "$XDG_CACHE_HOME/pypoetry", "cache_dir"},
+                  {"VIRTUALENV_OVERRIDE_APP_DATA", "virtualenv", "$XDG_DATA_HOME/virtualenv"}}},
 
       {.name = "cargo",
        .public_hosts = "index.crates.io",

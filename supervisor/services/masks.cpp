@@ -40,7 +40,9 @@ class Masks : public Service {
   void suggest_mask(const Denial& denial) {
     const Origin::Kind author = denial.verdict.origin.kind;
     if (denial.verdict.rule == Rule::hidden && denial.operation == Operation::read &&
-        (author == Origin::Kind::flag || author == Origin::Kind::profile) && format_of(denial.target) == Format::dotenv)
+        (author == Origin::Kind::flag || author == Origin::Kind::profile) &&
+        format_of(denial.target) == Format::dotenv &&
+        substitute_for(session_.policy.files, denial.target, {}) == Substitute::none)
       warn(denial.target,
            " is hidden, which stops many programs; --mask in place of --deny shows it without its secrets");
   }

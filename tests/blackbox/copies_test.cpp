@@ -18,15 +18,16 @@ TEST_CASE("a masked file is read without its secrets, and cannot change", "[guar
 import errno, os
 for attempt in ["open('web/.env', 'a')", "open('web/.env', 'r+')", "os.open('web/.env', os.O_TRUNC)",
                 "os.rename('web/.env', 'a')", "os.link('web/.env', 'b')", "os.rename('web', 'c')", "os.unlink('web/.env')",
-                "open('linked')", "open('web/key.pem')", "open('web/broken.json')", "open('.env', 'w')"]:
+                "open('linked')", "open('web/key.pem')", "open('web/broken.json')", "open('.env', 'w')",
+                "open('/proc/self/fd/%d' % os.open('web/.env', os.O_PATH), 'w')"]:
     try:
         eval(attempt)
         print(attempt)
     except OSError as error:
         if error.errno != errno.EACCES: print(attempt, error)
-print('hunter2' in open('/proc/self/fd/%d' % os.open('web/.env', os.O_PATH)).read())
+print('done')
 )py");
-  CHECK(result.out == "False\n");
+  CHECK(result.out == "done\n");
   CHECK(world.read("web/.env") == text);
   CHECK_HAS(result.err, "key.pem cannot be masked, so it is hidden");
   CHECK_HAS(result.err, "line 1 cannot be read as JSON");
@@ -39,7 +40,8 @@ TEST_CASE("a mask grants nothing, yields to deny, and follows the file") {
   CHECK_STATUS(world.run({"--mask", outer, "--read", world.outside, "--deny", outer}, "cat " + outer), 1);
   CHECK_HAS(world.run({"--mask", outer, "--read", world.outside}, "cat " + outer).out, "token = \"masked-");
   CHECK_HAS(world.run({"--mask", outer, "--read-file", outer}, "cat " + outer).out, "token = \"masked-");
-  CHECK_STATUS(world.cordon({"why", "--mask", outer, "--read", world.outside, "--path", outer, "--op", "read"}), 0);
+  CHECK_HAS(world.cordon({"why", "--mask", outer, "--read", world.outside, "--path", outer, "--op", "read"}).out,
+            "allowed: read");
 
   const auto run = world.start(run_argv({"--mask", ".env"}, {"sh", "-c", "echo ready; read line; cat .env"}));
   run->expect("ready\n");
@@ -68,7 +70,7 @@ TEST_CASE("a tool's config is a copy that cannot change, and a run cannot plant 
 
   const auto allows_registry = [&](const std::string& config) {
     world.environment["NPM_CONFIG_USERCONFIG"] = world.write(config, "registry=https://npm.corp.test/\n");
-    return world.cordon({"why", "-p", "node-dev", "--host", "npm.corp.test"}).status == 0;
+    return world.cordon({"why", "-p", "node-dev", "--host", "npm.corp.test"}).out.starts_with("allowed");
   };
   CHECK(allows_registry(world.outside + "/npmrc"));
   CHECK(!allows_registry("npmrc"));

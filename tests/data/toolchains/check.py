@@ -12,7 +12,7 @@ from registry import ORIGIN, TOKENS
 case, private, tools = sys.argv[1:]
 dev = Developer(private)
 node_modules = f"{tools}/node-tools/node_modules"
-os.environ["PATH"] += f":{node_modules}/.bin:{tools}/toolchains/bin:{tools}/slow-toolchains/bin"
+os.environ["PATH"] = f"{node_modules}/.bin:{tools}/toolchains/bin:{tools}/slow-toolchains/bin:" + os.environ["PATH"]
 
 
 def start_node_project():

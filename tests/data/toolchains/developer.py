@@ -19,6 +19,7 @@ CONFIGS = {
         audit=false\r
         update-notifier=false\r
         """,
+    ".config/pnpm/config.yaml": "ignoreScripts: true\n",
     ".yarnrc": 'disable-self-update-check true\n"--install.non-interactive" true\n',
     ".yarnrc.yml": f"""\
         enableScripts: false
@@ -59,7 +60,13 @@ CONFIGS = {
     ".gradle/init.d/corp.gradle": f"""\
         // Every build uses the company's repository.
         allprojects {{
-          repositories {{ maven {{ name = 'corp'; url = uri('{ORIGIN}/maven'); credentials(org.gradle.api.credentials.PasswordCredentials) }} }}
+          repositories {{
+            maven {{
+              name = 'corp'
+              url = uri('{ORIGIN}/maven')
+              credentials {{ username = corpUsername; password = providers.gradleProperty('corpPassword').get() }}
+            }}
+          }}
         }}
         """,
     ".nuget/NuGet/NuGet.Config": f"""\
