@@ -188,10 +188,11 @@ struct KeeperStart {
   const KeeperOptions& options;
   int channel;
   Strings sweep_argv;
+  bool wipes_memory;
 };
 
 [[noreturn]] int run_keeper(void* argument) {
-  auto& [plan, options, given_channel, sweep_words] = *static_cast<KeeperStart*>(argument);
+  auto& [plan, options, given_channel, sweep_words, wipes] = *static_cast<KeeperStart*>(argument);
   const int channel = given_channel;
   const pid_t supervisor = ::getppid();
   sigset_t all;
@@ -221,7 +222,7 @@ struct KeeperStart {
   for (std::size_t i = 0; i < sweep_words.size(); ++i) sweep_argv[i] = strdupa(sweep_words[i].c_str());
   sweep_argv[sweep_words.size()] = nullptr;
   char* title = program_invocation_name;
-  if (kWipesMemory) {
+  if (wipes) {
     wipe_private_memory();
     std::memcpy(title, kKeeperName, std::strlen(kKeeperName));  // for ps
   }
@@ -241,7 +242,7 @@ struct KeeperStart {
 }  // namespace
 
 pid_t start_keeper(LaunchPlan& plan, const KeeperOptions& options, int channel) {
-  KeeperStart start{plan, options, channel, {"cordon", kSweepCommand}};
+  KeeperStart start{plan, options, channel, {"cordon", kSweepCommand}, kWipesMemory && survives_wipe()};
   start.sweep_argv.insert(start.sweep_argv.end(), options.temp_dirs.begin(), options.temp_dirs.end());
   // A new stack has no trace of the supervisor's work, and a shared one outlasts the wipe.
   void* stack = ::mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -1,10 +1,13 @@
 #include "child/wipe_memory.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <gnu/lib-names.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstring>
@@ -31,6 +34,18 @@ void wipe_mapping(std::string_view line) {
 }
 
 }  // namespace
+
+bool survives_wipe() {
+  static const bool survives = [] {
+    constexpr std::array kUsed{"open",     "read",     "write", "close",   "poll",    "recv",   "sendmsg",
+                               "shutdown", "signalfd", "kill",  "waitpid", "syscall", "execve", "_exit"};
+    void* libc = ::dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+    return libc == nullptr || std::ranges::all_of(kUsed, [&](const char* name) {
+             return ::dlsym(RTLD_DEFAULT, name) == ::dlsym(libc, name);
+           });
+  }();
+  return survives;
+}
 
 void wipe_private_memory() {
   const Fd maps(::open("/proc/self/maps", O_RDONLY | O_CLOEXEC));

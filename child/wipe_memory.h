@@ -7,4 +7,8 @@ namespace cordon {
 // From then on it may use that stack and plain system calls, and nothing else of libc.
 void wipe_private_memory();
 
+// False if a library that was preloaded into cordon, such as faketime's, has replaced a function that the keeper calls
+// afterwards. That library needs its memory.
+bool survives_wipe();
+
 }  // namespace cordon

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <utility>
 
 #include "base/error.h"
@@ -41,6 +42,12 @@ GrantKind kind_of(const std::optional<FileStatus>& status, bool single_file) {
 
 // The rules share most of their directories, so each of those is looked at once.
 CanonicalPath trace_remembering(std::string_view path, std::map<std::string, CanonicalPath, std::less<>>& directories) {
+  if (path.size() >= PATH_MAX) {
+    throw Error("path-too-long",
+                "a path in the policy or in git's config is longer than Linux allows: " +
+                    printable(path.substr(0, 100)) + "...",
+                "shorten it to less than 4096 bytes");
+  }
   const std::string_view name = base_name(path);
   if (name.empty() || name == "." || name == "..") return trace_path(path);
   const std::string_view directory = parent_path(path);

@@ -37,6 +37,10 @@ Answer answer_path(const Policy& policy, const Question& question) {
     verdict = {
         .allowed = true, .rule = Rule::masked, .reason = "as a copy without its secrets", .origin = verdict.origin};
   }
+  if (verdict.rule == Rule::not_granted && access == Access::read && policy.watch != Watch::none &&
+      !policy.files.listed_above.empty() && is_within(policy.files.listed_above, traced.path)) {
+    verdict.reason += ", though the names in it can be listed";
+  }
   // Without traps the kernel alone decides, and it knows nothing of these rules.
   const bool unguarded =
       verdict.rule == Rule::protected_ || (verdict.rule == Rule::hidden && policy.files.hides_by_name);

@@ -220,9 +220,30 @@ TEST_CASE("the directories above the workspace can be listed, and no more", "[gu
     check_attempts(world, flags, above, "ok");
     check_attempts(world, flags, beside, "EACCES");
   }
+  CHECK_HAS(world.cordon({"why", "-p", "claude", "--path", world.home}).out, "the names in it can be listed");
   const std::string closed =
       world.write(world.outside + "/p.json", R"({"extends": "claude", "filesystem": {"list_ancestors": false}})");
   for (const Strings& flags : {Strings{}, Strings{"-p", closed}}) check_attempts(world, flags, above, "EACCES");
+}
+
+TEST_CASE("an enormous path or environment, or a FIFO as the config, is dealt with at once", "[user-only]") {
+  World world;
+  std::string path;
+  for (int n = 0; n < 60000; ++n) path += "a/";
+  for (const std::string flag : {"--deny", "--protect"}) {
+    const Result result = world.run({flag, path + "x"}, "true");
+    CHECK(result.status == 125);
+    CHECK_HAS(result.err.substr(0, 500), "[path-too-long]");
+    CHECK(result.err.size() < 500);
+  }
+  world.init_git();
+  CHECK(world.execute({"git", "config", "core.hooksPath", path}).status == 0);
+  CHECK_HAS(world.run({}, "true").err, "[path-too-long]");
+  CHECK_STATUS(world.bare("rm -rf .git; mkdir -p ~/.config/cordon; mkfifo ~/.config/cordon/config.json"), 0);
+  CHECK_HAS(world.run({}, "true").err, "is not a regular file");
+  CHECK_STATUS(world.bare("rm ~/.config/cordon/config.json"), 0);
+  for (int n = 0; n < 40000; ++n) world.environment["V" + std::to_string(n)] = "x";
+  CHECK(world.execute(run_argv({}, {"printenv", "V39999"})).out == "x\n");
 }
 
 }  // namespace cordon::test

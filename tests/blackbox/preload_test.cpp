@@ -123,6 +123,7 @@ TEST_CASE("fakeroot, faketime and the user's own library see each call", "[user-
                          "fakeroot sh -c 'echo >f; chown 7:8 f; mknod n c 1 3; stat -c %u:%g f; stat -c %F n; rm n'") ==
         "7:8\ncharacter special file\n");
   CHECK(check_as_outside(world, "faketime 2001-02-03 sh -c 'date +%F >d; cat d'") == "2001-02-03\n");
+  CHECK_STATUS(world.bare("faketime -f +1d cordon run -- true"), 0);
   compile(world, "gcc", "redirect.c", "-shared -fPIC -o redirect.so");
   world.write("real", "found");
   world.environment["LD_PRELOAD"] = world.workspace + "/redirect.so";
