@@ -84,8 +84,8 @@ void link_entries(int cache, const std::string& path, const ToolchainPlan::Link&
   const Fd folder = open_folder(cache, path, link.wanted);
   if (!folder) return;
   if (link.wanted) {
-    ::mkdirat(folder.get(), kLinkedMark, 0700);
-  } else if (::unlinkat(folder.get(), kLinkedMark, AT_REMOVEDIR) != 0) {
+    ::mknodat(folder.get(), kLinkedMark, S_IFREG | 0600, 0);
+  } else if (::unlinkat(folder.get(), kLinkedMark, 0) != 0) {
     return;
   }
   EntryLinker(link).visit(folder.get(), link.target, 1);

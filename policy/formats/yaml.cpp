@@ -85,6 +85,9 @@ class YamlRewriter {
     if (depth > kDeepest) refuse_syntax("YAML", event->start_mark.line + 1);
     const yaml_event_type_t type = event->type;
     if (type == YAML_SCALAR_EVENT) {
+      // The emitter quotes some text, such as emoji, and would then add a tag.
+      auto& scalar = event->data.scalar;
+      if (scalar.plain_implicit != 0 && scalar.length > 0) scalar.quoted_implicit = 1;
       Field field{key, scalar_text(event)};
       edit_(field);
       if (field.dropped && name && event->data.scalar.anchor == nullptr) return;

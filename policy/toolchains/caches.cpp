@@ -124,6 +124,8 @@ class Caches {
     if (store.use == Store::Use::link) plan_.links.push_back({own(store.into), path, wanted, &store});
     if (!wanted || (store.use == Store::Use::go_proxy && !add_go_proxy(path, settings, offline))) return;
     plan_.readable.push_back(path);
+    // Some tools try to write there first. Granting that would be the wrong remedy.
+    policy_.files.quiet.push_back(canonical_path(path));
     const std::string variable(store.into);
     if (store.use == Store::Use::fallback && (!store.option.empty() || !host_.variables.contains(variable))) {
       // Gradle wants the directory above its store.

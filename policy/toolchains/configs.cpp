@@ -1,6 +1,7 @@
 #include "policy/toolchains/configs.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -80,9 +81,12 @@ class Configs {
   CanonicalPath trace(const std::string& path) {
     if (path == host_.home || path == "/") return {path};
     if (const auto known = traced_.find(path); known != traced_.end()) return known->second;
-    CanonicalPath traced = trace(std::string(parent_path(path)));
+    const std::string directory(parent_path(path));
+    CanonicalPath traced = trace(directory);
     traced.path = join_path(traced.path, base_name(path));
-    return traced_[path] = read_link(traced.path) ? trace_path(path) : traced;
+    const auto status = missing_.contains(directory) ? std::nullopt : link_status_of(traced.path);
+    if (!status) missing_.insert(path);
+    return traced_[path] = status && S_ISLNK(status->st_mode) ? trace_path(path) : traced;
   }
 
   bool is_writable(const CanonicalPath& traced) const {
@@ -135,8 +139,8 @@ class Configs {
 
   void read(const ConfigFile& config, std::vector<Document>& documents, std::vector<ToolSetting>& list) {
     for (const std::string& path : files_at(locate_place(config.place, host_))) {
-      const bool there = exists(path);
       const CanonicalPath traced = trace(path);
+      const bool there = !missing_.contains(path);
       const bool known = std::ranges::any_of(documents, [&](auto& each) { return each.traced.path == traced.path; });
       const bool usable = may_trust(config, path, traced) && serves_ && there && !known && !is_closed(traced.path) &&
                           !is_given_whole(traced.path) && load({traced, config.format}, path, documents, list);
@@ -284,6 +288,7 @@ class Configs {
   std::vector<std::pair<std::string, const std::string*>> lower_names_;
   std::optional<LoginShield> shield_;
   std::map<std::string, CanonicalPath> traced_;
+  std::set<std::string> missing_;
   Strings unserved_;
 };
 
