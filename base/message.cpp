@@ -39,6 +39,10 @@ void send_error(int channel, const Error& error) {
 }
 
 Strings receive_reply(int channel) {
+  return receive_reply_with_fds(channel).fields;
+}
+
+Message receive_reply_with_fds(int channel) {
   std::optional<Message> message = receive_message(channel, -1);
   // A reply that was sent before our own last message was read follows the reset that this causes.
   if (!message && errno == ECONNRESET) message = receive_message(channel, 0);
@@ -49,7 +53,7 @@ Strings receive_reply(int channel) {
   if (fields[0] == "error" && fields.size() == 5) {
     throw Error(fields[1], fields[2], fields[3], static_cast<int>(parse_unsigned(fields[4]).value_or(kExitDenied)));
   }
-  return std::move(message->fields);
+  return std::move(*message);
 }
 
 std::string encode_fields(const Strings& fields) {

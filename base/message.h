@@ -35,6 +35,7 @@ std::optional<Message> receive_message(int channel, int milliseconds);
 // A refusal crosses the channel as an `error` message, and is thrown again on the other side.
 void send_error(int channel, const Error& error);
 Strings receive_reply(int channel);
+Message receive_reply_with_fds(int channel);
 
 // Each field is a 32-bit length and that many bytes.
 std::string encode_fields(const Strings& fields);

@@ -120,6 +120,9 @@ int dispatch(Strings arguments) {
     }
     if (const std::string own = own_spelling(*word); find_option(*command, own.substr(0, own.find('='))) != nullptr)
       *word = own;
+    const OptionSpec* spec = find_option(*command, *word);
+    if (spec != nullptr && !spec->implied.empty() && (word + 1 == arguments.end() || word[1].starts_with('-')))
+      *word += "=" + spec->implied;
     const auto values = static_cast<std::ptrdiff_t>(values_after(*command, *word, usage));
     given.push_back(find_option(*command, *word));
     needs_every_option = needs_every_option || given.back() == nullptr;

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "broker/git_shims.h"
 #include "broker/shim.h"
 #include "child/keeper.h"
 #include "cli/flags/command.h"
@@ -25,7 +26,10 @@ void fill_closed_streams() {
 
 int run_main(const Strings& arguments) {
   fill_closed_streams();
-  if (const auto tool = shim_name()) return run_shim(*tool, arguments);
+  if (const auto tool = shim_name()) {
+    const std::optional<int> status = run_git_shim(*tool, arguments);
+    return status ? *status : run_shim(*tool, arguments);
+  }
   if (!arguments.empty() && arguments[0] == kSweepCommand) {
     for (auto path = arguments.rbegin(); path + 1 != arguments.rend(); ++path) remove_tree(*path);
     return 0;

@@ -116,7 +116,8 @@ Settings under_ceiling(Settings settings, std::shared_ptr<const Ceiling> limits)
   drop_saved_approvals(ceiling, settings);
   if (forbids(ceiling, Feature::open_urls)) settings.open_urls = {};
   if (forbids(ceiling, Feature::tool_config)) settings.tool_config = false;
-  if (forbids(ceiling, Feature::git_signing) && !settings.git.sign) settings.git.sign = false;
+  if (forbids(ceiling, Feature::git_signing)) settings.git.sign = false;
+  if (forbids(ceiling, Feature::git_fetch)) settings.git.fetch = false;
   return settings;
 }
 

@@ -97,6 +97,9 @@ std::string words_for(const std::string& type, const Json& event) {
   }
   if (type == "limit") return "reached the limit " + text(event, "limit");
   if (type == "open_url") return verdict + "open " + text(event, "url");
+  if (type == "git_sign") return "signed the " + text(event, "kind") + " " + shell_word(text(event, "subject"));
+  if (type == "git_push") return "sent " + join(list_member(event, "refs"), ", ") + " to " + text(event, "remote");
+  if (type == "git_remote") return text(event, "program") + " on " + text(event, "remote");
   if (type == "end") return fmt::format("exit status {}", number_member(event, "exit_status"));
   return every_field(event);
 }
@@ -137,6 +140,7 @@ void add_event(RunSummary& run, const Json& event) {
   if (type == "denial")
     run.denials.add(action_of(event), count_of(event), true, text(event, "rule"), kind_of(event),
                     flag_member(event, "routine"));
+  if (type.starts_with("git_")) run.git.add(words_for(type, event), 1, false, "", type);
   if (type == "approval" || type == "grant" || type == "revoke" || type == "limit" || type == "open_url")
     run.others.add(words_for(type, event), 1, refused);
   if (type == "end") {

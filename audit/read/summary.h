@@ -70,6 +70,7 @@ struct RunSummary {
   Tally hosts;
   Tally tools;
   Tally denials;
+  Tally git;     // signatures, fetches and pushes that the supervisor made, in words
   Tally others;  // grants, approvals, limits and opened URLs, in words
 };
 

@@ -241,7 +241,8 @@ void define(Command& command) {
                                .help = row.help,
                                .arity = takes_value ? 1U : 0U,
                                .repeatable = takes_value,
-                               .store = store});
+                               .store = store,
+                               .implied = row.flag == Fix::git_push ? "*" : ""});
   }
   command.examples = {"cordon allow", "cordon allow --read ~/notes --allow-domain docs.example.com",
                       "cordon allow --always --open-port 5432", "cordon allow --revoke --read ~/notes"};

@@ -258,6 +258,7 @@ void print_summary(const RunSummary& run, const Activity& activity, const HostEn
   print_changes(activity, run, host);
   print_section("Network requests", run.hosts, host);
   print_section("Tool launches", run.tools, host);
+  print_section("Done for git with your keys", run.git, host);
   print_section("Denials", run.denials, host);
   print_section("Grants, approvals, limits and URLs", run.others, host);
 }
@@ -271,6 +272,7 @@ void print_show_json(const AuditStore& store, const RunSummary& run) {
                    {"changes", rows_json(run.changes, "path", "operation")},
                    {"hosts", rows_json(run.hosts, "host", "rule")},
                    {"tools", rows_json(run.tools, "tool", nullptr)},
+                   {"git", rows_json(run.git, "action", nullptr)},
                    {"denials", rows_json(run.denials, "action", "rule")}});
   json.update(activity_json(read_activity(store, run)));
   // The events are streamed into the object, as there may be millions.

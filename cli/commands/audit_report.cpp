@@ -234,8 +234,9 @@ std::string audit_report_html(const AuditStore& store, const RunSummary& run, co
          tiles(run, activity) + commands(activity, run) + files("Files changed", activity.project_files, run, folds) +
          files("Files changed outside the project", activity.other_files, run, "") +
          section("Network requests", run.hosts) + section("Tool launches", run.tools) +
-         section("Denials", run.denials) + section("Grants, approvals, limits and URLs", run.others) + facts(run) +
-         timeline(store, run) + "</body></html>\n";
+         section("Done for git with your keys", run.git) + section("Denials", run.denials) +
+         section("Grants, approvals, limits and URLs", run.others) + facts(run) + timeline(store, run) +
+         "</body></html>\n";
 }
 
 }  // namespace cordon

@@ -15,6 +15,7 @@
 #include "cli/output/unchecked.h"
 #include "policy/review/decide.h"
 #include "rollback/diff.h"
+#include "supervisor/sessions/control_socket.h"
 
 namespace cordon {
 namespace {
@@ -110,10 +111,21 @@ void show(const Waiting& waiting, const HostEnv& host) {
   print(text);
 }
 
+// A remote that is accepted or put back gains or loses its login at once.
+void tell_live_runs(const HostEnv& host) {
+  constexpr int kPatienceMilliseconds = 2000;
+  const SessionStore sessions(host.state_dir());
+  for (const SessionInfo& run : sessions.list()) {
+    const Fd control = run.running ? connect_control(sessions, run.id) : Fd();
+    if (control && send_message(control.get(), {"git-reload"})) receive_message(control.get(), kPatienceMilliseconds);
+  }
+}
+
 // False if it failed.
 bool decide(const Waiting& waiting, bool accepts, const HostEnv& host, const HostGit& git, Json* result) {
   try {
     const std::string note = (accepts ? accept : reject)(waiting.store, waiting.concern, git);
+    if (is_git_config_file(waiting.item().path)) tell_live_runs(host);
     if (result != nullptr) {
       result->update({{"decision", accepts ? "accepted" : "rejected"}, {"note", note}});
     } else {

@@ -19,6 +19,7 @@ struct OptionSpec {
   bool repeatable = false;
   bool required = false;
   std::function<void(const Strings&)> store;
+  std::string implied;  // its value if another option, or nothing, follows it
 
   bool positional() const { return !names.starts_with('-'); }
 };

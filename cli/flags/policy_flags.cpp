@@ -101,6 +101,9 @@ void add_policy_flags(Command& command, PolicyFlags& flags) {
   add_network_flags(command, flags.network);
   for (std::size_t i = 0; i < kSocketFlags.size(); ++i)
     command.repeated(kSocketFlags[i].name, "PATH", flags.sockets[i], kSocketFlags[i].help);
+  command.repeated("--git-push", "[BRANCH-GLOB]", flags.git_push,
+                   "Let git push these branches, or all, to the repository's own remotes");
+  command.options.back().implied = "*";
   command.repeated("--block-command", "NAME", flags.block_commands, "Refuse to run a command");
   command.repeated("--allow-command", "NAME", flags.allow_commands, "Lift a profile's block on a command");
   command.flag("--allow-gpu", flags.allow_gpu, "Open the GPU's devices");
@@ -154,6 +157,7 @@ Settings settings_from_flags(const PolicyFlags& flags, const HostEnv& host, cons
     }
   }
   append(settings.environment.forward, flags.env);
+  for (const std::string& glob : flags.git_push) settings.git.push.push_back({glob, Origin::flag("--git-push")});
   append(settings.waive, flags.waive);
   append(settings.broker.allowed_commands, flags.allow_commands);
   for (const std::string& name : flags.block_commands) {

@@ -38,6 +38,7 @@ struct PolicyFlags {
   Strings mask;
   Strings bypass;
   Strings quiet;
+  Strings git_push;
   Strings env;
   Strings waive;
   Strings block_commands;

@@ -5,6 +5,7 @@
 #include "cli/output/output.h"
 #include "policy/build/network_report.h"
 #include "policy/rules/commands.h"
+#include "policy/rules/git_access.h"
 
 namespace cordon {
 namespace {
@@ -66,6 +67,7 @@ std::string banner_text(const Policy& policy, const HostEnv& host, const Guarant
   }
   if (!reads.empty()) text += labelled_row("reads", shortened(std::move(reads)));
   text += labelled_row("network", printable(network_summary(policy.network)));
+  if (const std::string git = git_summary(policy); !git.empty()) text += labelled_row("git", printable(git));
   Strings tools;
   for (const auto& entry : policy.commands.tools) tools.push_back(printable(entry.first));
   if (!tools.empty()) text += labelled_row("tools", shortened(std::move(tools)));

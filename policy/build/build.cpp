@@ -10,6 +10,7 @@
 #include "base/random.h"
 #include "policy/build/agent_launch.h"
 #include "policy/build/file_rules.h"
+#include "policy/build/git_access.h"
 #include "policy/build/git_layout.h"
 #include "policy/build/network_rules.h"
 #include "policy/build/toolchain_rules.h"
@@ -258,11 +259,14 @@ Policy build_policy(const Settings& asked, const HostEnv& host, const Strings& a
   policy.repository = find_repository(policy.workspace);
   policy.network = resolve_network(asked.network, host, asked.approvals.capability_elevation);
   withhold_tool_credentials(asked, host, policy.workspace, policy.network);
+  const bool serves_git = needs_git_access(policy, asked, host);
+  if (serves_git && policy.shims.empty()) policy.shims = {"cordon"};
   name_directories(policy, asked, host);
   build_environment(policy, asked, host);
   build_files(policy, asked, host);
   settle_watch(policy, asked);
   add_toolchains(policy, asked, host);
+  if (serves_git) add_git_access(policy, asked, host);
   return policy;
 }
 

@@ -9,9 +9,11 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "policy/build/file_rules.h"
+#include "policy/build/git_access.h"
 #include "policy/build/network_rules.h"
 #include "policy/build/permissions.h"
 #include "policy/rules/ceiling.h"
+#include "policy/rules/git_access.h"
 
 namespace cordon {
 namespace {
@@ -212,6 +214,19 @@ void load_port(Settings& settings, const LiveGrant& grant, const Origin& origin)
   add_port(settings.network, grant, origin);
 }
 
+LiveGrants settle_push(const GrantContext& /*context*/, const LiveGrant& grant) {
+  check_push_glob({grant.value, Origin::flag("--git-push")});
+  return {grant};
+}
+
+void widen_push(Policy& policy, const HostEnv& /*host*/, const LiveGrant& grant) {
+  policy.git_push.push_back({grant.value, kLiveOrigin});
+}
+
+void load_push(Settings& settings, const LiveGrant& grant, const Origin& origin) {
+  settings.git.push.push_back({grant.value, origin});
+}
+
 // clang-format off
 constexpr auto kLiveFlags = std::to_array<LiveFlag>({
     {Fix::bypass_protection, "", "PATH", "Lift a built-in hide or protect rule; grants nothing", true, settle_bypass, widen_bypass, load_bypass},
@@ -225,6 +240,7 @@ constexpr auto kLiveFlags = std::to_array<LiveFlag>({
     {Fix::open_port, "", "PORT", "Allow a port, or FIRST-LAST, on the host's loopback", false, settle_port, widen_port, load_port},
     {Fix::listen_port, "", "PORT", "Accept connections from other machines on this port", false, settle_port, widen_port, load_port},
     {Fix::allow_unix_socket, "", "PATH", "Connect to a host socket (@NAME for an abstract one)", true, settle_socket, widen_socket, load_socket},
+    {Fix::git_push, "", "[BRANCH-GLOB]", "Let git push these branches, or all, to the repository's own remotes", false, settle_push, widen_push, load_push},
     {Fix::env, "", "NAME", "Print the command that restarts with this variable"},
     {Fix::allow_net, "", "", "The same for an open network"},
     {Fix::allow_endpoint, "", "SERVICE:METHOD:GLOB", "The same for a credential's endpoint"},
@@ -335,6 +351,8 @@ Strings right_texts(const LiveGrant& grant) {
 std::string why_restart(const Policy& policy, const LiveGrant& grant) {
   const LiveFlag* row = find_live_flag(grant.flag);
   if (grant.flag == Fix::env) return "a process gets its variables when it starts";
+  if (grant.flag == Fix::git_push && !(policy.git_access && policy.git_access->fetches))
+    return "this run began without a way to the repository's remotes";
   if (row == nullptr || row->widen == nullptr) return "it is fixed when a run starts";
   if (grant.flag == Fix::bypass_protection && policy.watch == Watch::none)
     return "under --watch none the kernel alone decides about files";

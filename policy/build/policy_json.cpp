@@ -4,6 +4,7 @@
 
 #include "policy/build/network_report.h"
 #include "policy/build/rights.h"
+#include "policy/rules/git_access.h"
 
 namespace cordon {
 namespace {
@@ -56,6 +57,19 @@ Json sockets_json(const FilePolicy& files) {
   return list;
 }
 
+Json git_json(const Policy& policy) {
+  const GitAccess access = policy.git_access ? *policy.git_access : GitAccess{};
+  Json remotes = Json::array();
+  for (const GitRemote& remote : access.remotes) {
+    remotes.push_back({{"url", text(remote_text(remote.url))},
+                       {"use", remote.takes_pushes ? "push" : "fetch"},
+                       {"accepted", remote.accepted}});
+  }
+  return {{"signs_as", access.signs() ? Json(text(access.signing.value().identity.text())) : Json()},
+          {"remotes", remotes},
+          {"push", texts(push_globs(policy))}};
+}
+
 }  // namespace
 
 Strings writable_roots(const Policy& policy) {
@@ -86,6 +100,7 @@ Json policy_json(const Policy& policy, const HostAbilities& host, const Guarante
   result["hide"] = restrictions_json(policy.files, true);
   result["unix_sockets"] = sockets_json(policy.files);
   result["network"] = network_json(policy.network);
+  result["git"] = git_json(policy);
   result["withheld_variables"] = texts(policy.withheld_variables);
   Json& tools = result["tools"] = Json::array();
   for (const auto& entry : policy.commands.tools) tools.push_back(text(entry.first));

@@ -49,7 +49,7 @@ void add_features(const Policy& policy, const Settings& settings, SandboxRights&
     add(!rule.built_in, Feature::bypass_protection, rule.origin);
   for (const Sourced& branch : settings.git.push) add(true, Feature::git_push, branch.origin);
   add(settings.git.fetch, Feature::git_fetch);
-  add(settings.git.sign.value_or(true), Feature::git_signing);
+  add(settings.git.sign == true, Feature::git_signing);
   add(settings.tool_config, Feature::tool_config);
   add(!policy.open_urls.allow_origins.empty() || policy.open_urls.allow_localhost, Feature::open_urls);
   add(settings.allow_gpu, Feature::gpu);

@@ -12,6 +12,8 @@
 #include "policy/profile/profile.h"
 #include "policy/rules/commands.h"
 #include "policy/rules/environment.h"
+#include "policy/rules/git_access.h"
+#include "policy/rules/git_environment.h"
 
 namespace cordon {
 namespace {
@@ -310,6 +312,11 @@ void add_tools(Policy& session, const Settings& asked, const HostEnv& host) {
     if (tool.by_caller.empty() || broker.allow_writable_executables || broker.tools.at(name).allow_writable_executable)
       continue;
     require_unwritable(name, found[name], session, tools, host);
+  }
+  if (const auto git = tools.find("git");
+      git != tools.end() && session.git_access && session.git_access->serves_signing) {
+    for (auto& [caller, edge] : git->second.by_caller)
+      add_git_config(edge.policy.environment, "include.path", git_signing_config(session));
   }
   session.tools = std::make_shared<const Tools>(std::move(tools));
 }

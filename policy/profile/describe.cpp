@@ -87,6 +87,7 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"security.capability_elevation", "true", widens, "asks about what is not granted, instead of refusing it"},
     {"security.approval_backends.*.url", "*", widens, "lets {0} approve requests in your place"},
     {"git.push", "*", widens, "lets the command push the branches {0} with your login"},
+    {"git.sign", "true", widens, "lets the command sign commits and tags with your key"},
     {"git.fetch", "true", widens, "lets the command fetch with your login"},
     {"rollback.enabled", "true", narrows, "saves what changes, so that it can be undone"},
     {"rollback.exclude_*", "*", neither, "leaves {0} out of rollback"},

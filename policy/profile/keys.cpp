@@ -94,6 +94,12 @@ constexpr Key kRollbackStore[]{
 };
 constexpr Key kRollbackStoreKey{"rollback", &kObject<kRollbackStore>, "Undoing runs"};
 
+constexpr Key kGit[]{
+    {"sign", &kBool, "Sign commits and tags with your key, which stays outside; false leaves them unsigned"},
+    {"fetch", &kBool, "Fetch from the repository's own remotes with your login, which stays outside"},
+    {"push", &kItems, "Globs of the branches that may be pushed to those remotes"},
+};
+
 constexpr Key kOpenUrls[]{
     {"allow_origins", &kItems, "Origins that may be opened in the host's browser"},
     {"allow_localhost", &kBool, "Also loopback addresses"},
@@ -161,6 +167,7 @@ constexpr Key kProfileKeys[]{
      Merge::replace},
     {"security", &kObject<kSecurity>, "Approvals"},
     {"rollback", &kObject<kRollback>, "Undoing a run"},
+    {"git", &kObject<kGit>, "Signing, and the repository's remotes"},
     {"open_urls", &kObject<kOpenUrls>, "Opening the host's browser", implemented, "", Merge::replace},
     {"platform_overrides", &kObject<kPlatforms>, "Settings for one system"},
     {"linux", &kObject<kLinux>, "Choices of mechanism"},

@@ -341,6 +341,9 @@ Settings settings_from(const Node& rules) {
   settings.tool_config = !rules["tool_config"] || rules["tool_config"].is_true();
   settings.agent_hooks = !rules["agent_hooks"] || rules["agent_hooks"].is_true();
   settings.keep_processes = rules["keep_processes"].is_true();
+  if (const Node& sign = rules["git"]["sign"]) settings.git.sign = sign.is_true();
+  settings.git.fetch = rules["git"]["fetch"].is_true();
+  append(settings.git.push, rules["git"]["push"]);
   append(settings.waive, rules["waive"]);
   append(settings.command_args, rules["command_args"]);
   read_filesystem(rules["filesystem"], settings.filesystem);

@@ -14,6 +14,10 @@ void add_git_config(Environment& environment, std::string_view name, std::string
   list += '\'';
 }
 
+void keep_git_from_storing_token(Environment& environment, std::uint16_t proxy_port) {
+  add_git_config(environment, "credential.http://127.0.0.1:" + std::to_string(proxy_port) + ".helper", "");
+}
+
 Environment git_config_variables(const HostEnv& host) {
   Environment variables{{"HOME", host.home}};
   for (const char* name :

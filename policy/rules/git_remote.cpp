@@ -49,7 +49,8 @@ std::optional<SshAddress> SshAddress::parse(std::string_view url) {
     const std::size_t slash = url.find('/');
     if (slash == kNone) return std::nullopt;
     address = {std::string(url.substr(0, slash)), "", percent_decode(url.substr(slash)).value_or("")};
-    if (const std::size_t colon = address.destination.rfind(':'); colon != kNone && !address.destination.ends_with(']')) {
+    if (const std::size_t colon = address.destination.rfind(':');
+        colon != kNone && !address.destination.ends_with(']')) {
       address.port = address.destination.substr(colon + 1);
       address.destination.resize(colon);
     }
@@ -67,6 +68,29 @@ std::optional<SshAddress> SshAddress::parse(std::string_view url) {
 
 bool SshAddress::is_same_repository(const SshAddress& other) const {
   return destination == other.destination && port == other.port && split(path, '/') == split(other.path, '/');
+}
+
+std::optional<SshCommand> SshCommand::parse(std::string_view line) {
+  SshCommand command{std::string(line.substr(0, line.find(' ')))};
+  line.remove_prefix(std::min(command.program.size() + 1, line.size()));
+  if (command.program == "git-lfs-authenticate" || command.program == "git-lfs-transfer") {
+    const std::size_t space = line.rfind(' ');
+    if (space == kNone) return std::nullopt;
+    command.lfs_operation = line.substr(space + 1);
+    if (command.lfs_operation != "download" && command.lfs_operation != "upload") return std::nullopt;
+    line = line.substr(0, space);
+  } else if (command.program != "git-upload-pack" && command.program != "git-receive-pack" &&
+             command.program != "git-upload-archive") {
+    return std::nullopt;
+  }
+  if (line.size() > 1 && line.starts_with('\'') && line.ends_with('\'')) line = line.substr(1, line.size() - 2);
+  command.path = line;
+  return line.empty() || contains(line, "'") ? std::nullopt : std::optional(command);
+}
+
+// Each as its own client quotes it, since few servers use a shell.
+std::string SshCommand::line() const {
+  return lfs_operation.empty() ? program + " '" + path + "'" : program + " " + shell_word(path) + " " + lfs_operation;
 }
 
 PushRequest parse_push_request(std::string_view bytes) {
@@ -89,6 +113,16 @@ std::optional<Verdict> vet_pushing(const Strings& globs) {
   return globs.empty() ? std::optional(refusal("this run may not push", {Fix::git_push, "*"})) : std::nullopt;
 }
 
+Verdict takes_no_pushes() {
+  return refusal("a run may push only to where the repository itself pushes, and not to a submodule's remote");
+}
+
+Verdict not_accepted() {
+  return {
+      .rule = Rule::git_remote,
+      .reason = "a run added or changed this remote, so it gets no login until the user accepts it in `cordon review`"};
+}
+
 std::optional<Verdict> vet_push(const PushRequest& request, const Strings& globs) {
   if (request.state != PushRequest::State::whole) return refusal("the push is signed, malformed or too long");
   if (!request.deleted.empty()) return refusal("a run may not delete " + request.deleted.front());
@@ -108,8 +142,8 @@ std::optional<Verdict> vet_push(const PushRequest& request, const Strings& globs
 
 std::optional<Verdict> vet_git_request(std::string_view method, std::string_view target, std::string_view body,
                                        bool whole, const Strings& globs) {
-  constexpr std::array kReads{"GET /info/refs\\?service=git-upload-pack", "POST /git-upload-pack",
-                              "GET /info/lfs/*", "GET /gitlab-lfs/objects/*", "POST /info/lfs/locks/verify"};
+  constexpr std::array kReads{"GET /info/refs\\?service=git-upload-pack", "POST /git-upload-pack", "GET /info/lfs/*",
+                              "GET /gitlab-lfs/objects/*", "POST /info/lfs/locks/verify"};
   constexpr std::array kWrites{"GET /info/refs\\?service=git-receive-pack", "POST /info/lfs/objects/batch",
                                "PUT /info/lfs/objects/*", "PUT /gitlab-lfs/objects/*", "POST /info/lfs/*verify"};
   const std::string request = std::string(method) + " " + std::string(target);
@@ -117,7 +151,8 @@ std::optional<Verdict> vet_git_request(std::string_view method, std::string_view
   const bool plain = path.find_first_of("%;\\") == kNone && !contains(path, "..") &&
                      (method == "GET" || method == "PUT" || path == target);
   if (plain && matches_any(kReads, request)) return std::nullopt;
-  if (request == "POST /git-receive-pack") return vet_push(parse_push_request(body), globs);
+  if (request == "POST /git-receive-pack")
+    return globs.empty() ? vet_pushing(globs) : vet_push(parse_push_request(body), globs);
   // Servers differ on a repeated or respelled member, so the word may be nowhere, in any spelling.
   if (request == "POST /info/lfs/objects/batch" && whole && contains(body, "\"download\"") &&
       !contains(to_lower(body), "\"upload\"") && !contains(body, "\\u")) {

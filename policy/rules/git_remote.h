@@ -25,6 +25,17 @@ struct SshAddress {
   bool is_same_repository(const SshAddress& other) const;
 };
 
+// What git or git-lfs has a server run.
+struct SshCommand {
+  std::string program;
+  std::string path;
+  std::string lfs_operation;  // download or upload; empty for git's own
+
+  static std::optional<SshCommand> parse(std::string_view line);
+  bool writes() const { return program == "git-receive-pack" || lfs_operation == "upload"; }
+  std::string line() const;
+};
+
 // The start of what a client sends to git-receive-pack (gitprotocol-pack).
 struct PushRequest {
   enum class State : std::uint8_t { incomplete, malformed, whole };
@@ -40,6 +51,9 @@ PushRequest parse_push_request(std::string_view bytes);
 std::optional<Verdict> vet_push(const PushRequest& request, const Strings& globs);
 // For what comes before or with a push, and names no branch.
 std::optional<Verdict> vet_pushing(const Strings& globs);
+
+Verdict takes_no_pushes();
+Verdict not_accepted();
 
 // For a request of git's or git-lfs's over HTTP. `target` is what follows the repository's own path.
 std::optional<Verdict> vet_git_request(std::string_view method, std::string_view target, std::string_view body,

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "policy/rules/git_environment.h"
 #include "proxy/proxy.h"
 #include "supervisor/service.h"
 
@@ -38,6 +39,7 @@ class ProxyService : public Service {
   void prepare_command(SandboxLaunch& launch, SandboxServices& services) override {
     if (client_) {
       for (const auto& [name, value] : client_->environment()) launch.environment[name] = value;
+      keep_git_from_storing_token(launch.environment, proxy_->port());
       services.proxy = proxy_hooks(*client_, proxy_->port());
     } else if (session_.policy.network.mode == NetworkMode::off) {
       launch.environment.merge(late_.environment());

@@ -11,6 +11,10 @@ using RequestParser = RequestHandler(const Message&);
 RequestParser parse_why;
 RequestParser parse_run;
 RequestParser parse_news;
+RequestParser parse_git_sign;
+RequestParser parse_git_verify;
+RequestParser parse_git_ssh;
+RequestParser parse_git_reload;
 RequestParser parse_allow;
 RequestParser parse_revoke;
 RequestParser parse_grants;
@@ -41,6 +45,9 @@ constexpr std::array kRequests{
     Row{"mark",   Party::sandbox, Thread::unconfined, parse_mark},
     Row{"run",    Party::sandbox, Thread::unconfined, parse_run},
     Row{"news",   Party::sandbox, Thread::unconfined, parse_news},
+    Row{"git-sign", Party::sandbox, Thread::unconfined, parse_git_sign},
+    Row{"git-verify", Party::sandbox, Thread::unconfined, parse_git_verify},
+    Row{"git-ssh", Party::sandbox, Thread::unconfined, parse_git_ssh},
 
     Row{"status", Party::owner,   Thread::main,       parse_status},
     Row{"answer", Party::owner,   Thread::main,       parse_answer},
@@ -52,6 +59,7 @@ constexpr std::array kRequests{
     Row{"revoke", Party::owner,   Thread::main,       parse_revoke},
     Row{"grants", Party::owner,   Thread::main,       parse_grants},
     Row{"refusals", Party::owner, Thread::main,       parse_refusals},
+    Row{"git-reload", Party::owner, Thread::main,     parse_git_reload},
 };
 // clang-format on
 static_assert(std::ranges::all_of(kRequests, [](const Row& row) {

@@ -21,6 +21,7 @@ ServiceStarter start_tool_configs;
 ServiceStarter start_tool_stores;
 ServiceStarter start_masks;
 ServiceStarter start_editor_filter;
+ServiceStarter start_git_access;
 ServiceStarter start_tools;
 ServiceStarter start_request_server;
 
@@ -45,6 +46,7 @@ void start_services(Session& session) {
       Row{start_tool_stores},
       Row{start_masks},
       Row{start_editor_filter},
+      Row{start_git_access},
       Row{start_tools},
       Row{start_request_server},  // last, since a request may use any
   };

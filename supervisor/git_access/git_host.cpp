@@ -1,0 +1,100 @@
+#include "supervisor/git_access/git_host.h"
+
+#include <algorithm>
+
+#include "base/base64.h"
+#include "base/path.h"
+#include "policy/build/git_settings.h"
+#include "supervisor/live_policy.h"
+
+namespace cordon {
+namespace {
+
+// Long enough to touch a security key, or to answer a dialog.
+constexpr std::chrono::seconds kPatience{120};
+
+std::string quoted(std::string_view text) {
+  std::string result = "\"";
+  for (const char c : text) result += c == '\n' ? "\\n" : c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
+  return result + '"';
+}
+
+}  // namespace
+
+GitHost::GitHost(Session& its_session) : session(its_session), access_(session.policy.git_access) {}
+
+std::shared_ptr<const GitAccess> GitHost::access() const {
+  const std::lock_guard lock(mutex_);
+  return access_;
+}
+
+void GitHost::reload() {
+  const std::lock_guard lock(mutex_);
+  GitAccess fresh = *access_;
+  read_git_settings(fresh, session.policy, session.host, session.writable);
+  access_ = std::make_shared<const GitAccess>(std::move(fresh));
+}
+
+Environment GitHost::environment() const {
+  return git_helper_environment(session.host, session.writable);
+}
+
+Subprocess GitHost::program(const std::string& name, const Strings& arguments) const {
+  const std::string spelled = name.starts_with("~/") ? session.host.home + name.substr(1) : name;
+  const std::string places = contains(spelled, "/") ? std::string(parent_path(spelled)) : session.host.get("PATH");
+  const auto path = find_trusted_program(std::string(base_name(spelled)), places, session.writable);
+  if (!path) {
+    throw Error("helper-failed", name + " is not installed on the host, outside the places that a sandbox can write",
+                "install it, or correct your git config", kExitDenied);
+  }
+  Subprocess request{.argv = {*path}, .environment = environment(), .timeout = kPatience, .own_session = true};
+  request.argv.insert(request.argv.end(), arguments.begin(), arguments.end());
+  return request;
+}
+
+void GitHost::require_unwritable(const std::string& command) const {
+  std::string words = command;
+  std::ranges::replace_if(words, [](char c) { return contains("\t\n!'\"=;|&<>()", {&c, 1}); }, ' ');
+  for (const std::string& word : split(words, ' ')) {
+    if (!word.starts_with('/') && !word.starts_with("~/") && !word.starts_with("$HOME/")) continue;
+    const std::size_t slash = word.find('/');
+    const CanonicalPath traced = trace_path((slash == 0 ? "" : session.host.home) + word.substr(slash));
+    if (is_within(traced.path, "/dev") && !is_within(traced.path, "/dev/shm")) continue;
+    if (!session.writable(traced.path) && std::ranges::none_of(traced.links, session.writable)) continue;
+    throw Error("helper-failed", "your git config names " + word + ", which a sandbox can change",
+                "keep it outside the writable paths", kExitDenied);
+  }
+}
+
+Subprocess GitHost::shell(const std::string& command, const Strings& arguments) const {
+  require_unwritable(command);
+  Strings words{"-c", command + " \"$@\"", command};
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  return program("/bin/sh", words);
+}
+
+void GitHost::record_push(const std::string& url, const PushRequest& push) const {
+  if (!push.updated.empty())
+    session.log.record(Event("git_push").text("remote", remote_text(url)).list("refs", push.updated));
+}
+
+void GitHost::refuse(const Request& request, const Denial& denial) const {
+  session.log.refused(request.requester.policy->name, denial, request.requester.pid);
+  const Fix& fix = denial.verdict.fix;
+  throw Error(denial.operation == Operation::sign ? "git-not-signed" : "git-remote-refused",
+              denial.operation.name() + " " + denial.target + " was refused: " + denial.verdict.reason,
+              fix ? "the user can run: `cordon allow " + run_label(session.run) + " " + fix.text() + "`" : "",
+              kExitDenied);
+}
+
+Strings done_fields(const SubprocessResult& result) {
+  return {"done", std::to_string(result.status), to_base64(result.out), to_base64(result.err)};
+}
+
+std::string config_line(std::string_view section, std::string_view subsection, std::string_view key,
+                        std::string_view value) {
+  return "[" + std::string(section) + (subsection.empty() ? "" : " " + quoted(subsection)) + "] " + std::string(key) +
+         " = " + quoted(value) + "\n";
+}
+
+}  // namespace cordon
