@@ -13,6 +13,7 @@ namespace cordon {
 namespace {
 
 constexpr std::size_t kMostTips = 20000;
+constexpr std::size_t kMostFormerTips = 200;
 constexpr std::size_t kMostProofs = 4;
 constexpr std::size_t kMostExcused = 200;  // each costs two runs of git
 constexpr std::size_t kLargestTipList = std::size_t{64} << 20;
@@ -59,6 +60,7 @@ void KnownContent::before_repository_change(RunTrail& trail) {
   }
   trail.keep_tips(tips);
   before_ = std::move(tips);
+  trusted_tips();  // now, while the other runs that have moved these still have their trails
 }
 
 const Strings& KnownContent::trusted_tips() {
@@ -69,20 +71,22 @@ const Strings& KnownContent::trusted_tips() {
     if (trail.tips) std::erase_if(tips, [&](const std::string& tip) { return !trail.tips->contains(tip); });
   }
   for (const std::string& tip : read_tips(store_.directory() + "/tips")) tips.erase(tip);
+  tips.merge(read_tips(store_.directory() + "/former-tips"));
   trusted_.emplace(tips.begin(), tips.end());
   trusted_->resize(std::min(trusted_->size(), kMostTips));
   return *trusted_;
 }
 
-void KnownContent::disown_tips_since(const Tips& before) const {
-  if (!exists(layout_.common_dir + "/HEAD")) return;
-  const Tips listed = list_tips();
+Tips KnownContent::disown_tips_since(const Tips& before) const {
+  if (!exists(layout_.common_dir + "/HEAD")) return {};
+  Tips listed = list_tips();
   const Fd lock = store_.lock();
   const std::string file = store_.directory() + "/tips";
   const Tips disowned = read_tips(file);
   Tips now = disowned;
   std::ranges::set_difference(listed, before, std::inserter(now, now.end()));
   if (now != disowned) replace_file(file, join({now.begin(), now.end()}, "\n"));
+  return listed;
 }
 
 std::optional<Tips> KnownContent::tips_before() {
@@ -92,7 +96,18 @@ std::optional<Tips> KnownContent::tips_before() {
 
 void KnownContent::finish() {
   const std::lock_guard lock(mutex_);
-  if (before_) disown_tips_since(*before_);
+  if (!before_) return;
+  const Tips now = disown_tips_since(*before_);
+  // What the user had at a tip is still the user's after a run has committed on top of it.
+  const Fd store_lock = store_.lock();
+  const std::string file = store_.directory() + "/former-tips";
+  Strings former = split(try_read_file(file, kLargestTipList).value_or(""), '\n');
+  const Tips listed(former.begin(), former.end());
+  std::ranges::copy_if(trusted_tips(), std::back_inserter(former),
+                       [&](const std::string& tip) { return !now.contains(tip) && !listed.contains(tip); });
+  if (former.size() == listed.size()) return;
+  former.erase(former.begin(), former.end() - static_cast<std::ptrdiff_t>(std::min(former.size(), kMostFormerTips)));
+  replace_file(file, join(former, "\n"));
 }
 
 bool KnownContent::tip_has(const std::string& tip, const std::string& relative, const Content& content) const {

@@ -32,8 +32,8 @@ class KnownContent {
   // For what the protected file itself holds, before it is replaced.
   void remember(const std::string& path, const Content& content) const;
 
-  // For a run that was killed.
-  void disown_tips_since(const Tips& before) const;
+  // For a run that was killed. Returns the tips as they are now.
+  Tips disown_tips_since(const Tips& before) const;
 
  private:
   Tips list_tips() const;

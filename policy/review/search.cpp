@@ -66,9 +66,10 @@ class Search {
     for (const std::string& tree : plan.trees) search_tree(tree, false);
     std::set<std::string> seen;
     for (std::string directory : plan.changed) {
-      look_at_pointer(directory + "/.git", false);
-      for (; directory.size() > 1 && seen.insert(directory).second; directory = parent_path(directory))
+      for (; directory.size() > 1 && seen.insert(directory).second; directory = parent_path(directory)) {
+        if (exists(directory + "/.git")) look_at_pointer(directory + "/.git", false);
         look_at_directory(directory, false);
+      }
     }
   }
 
@@ -98,18 +99,37 @@ class Search {
     const Visit visit = [&](const std::string& path, unsigned char type) {
       const std::string_view name = base_name(path);
       if (name == "HEAD") look_at_directory(std::string(parent_path(path)), all_new);
-      if (type == DT_DIR) return true;
       if (name == ".git") look_at_pointer(path, all_new);
+      if (type == DT_DIR) return true;
       if (!contains(path, "/.git/") && host_run_kind(path) && (all_new || is_recent(path))) found.emplace(path, "");
       return false;
     };
     note_unlisted(walk(top, visit), all_new);
   }
 
-  // A .git that is a file or a symlink.
+  void look_at_hooks(const std::string& work_tree, bool all_new) {
+    for (const std::string& relative : work_tree == plan_.work_tree ? Strings{} : plan_.hook_dirs) {
+      const std::string directory = join_path(work_tree, relative);
+      for (const std::string& link : trace_path(directory).links) {
+        if (all_new || is_recent(link)) found.emplace(link, "git looks for hooks where it leads");
+      }
+      const Visit visit = [&](const std::string& hook, unsigned char type) {
+        const Content content = type == DT_DIR || !(all_new || is_recent(hook)) ? Content{} : read_content(hook);
+        const bool is_users = content.same_as(read_content(plan_.work_tree + hook.substr(work_tree.size())));
+        if (!content.is(Content::Kind::absent) && !is_users) found.emplace(hook, "");
+        return true;
+      };
+      note_unlisted(walk(directory, visit), all_new);
+    }
+  }
+
+  // A .git, which may be a file or a symlink.
   void look_at_pointer(const std::string& path, bool all_new) {
     const Content pointer = read_content(path, PATH_MAX);
-    if (pointer.is(Content::Kind::absent) || pointer.is(Content::Kind::directory)) return;
+    if (pointer.is(Content::Kind::absent)) return;
+    look_at_hooks(std::string(parent_path(path)),
+                  all_new || (!pointer.is(Content::Kind::directory) && is_recent(path)));
+    if (pointer.is(Content::Kind::directory)) return;
     if (!all_new && !is_recent(path)) return;
     std::string_view text = pointer.bytes;
     while (text.ends_with('\n') || text.ends_with('\r')) text.remove_suffix(1);

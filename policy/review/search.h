@@ -13,6 +13,8 @@ namespace cordon {
 struct SearchPlan {
   timespec since{};               // what has not changed since is not the run's
   Strings guarded;                // git directories whose every change was checked as it was made
+  std::string work_tree;          // the run's own
+  Strings hook_dirs;              // from its top; git looks for these in any other work tree too
   std::set<std::string> changed;  // directories in which a name changed
   std::set<std::string> trees;    // to be walked, where that is not known
   std::set<std::string> arrived;  // trees that were moved, or made into git directories: all in them counts as new

@@ -26,6 +26,8 @@ constexpr std::uint64_t kSecond = 1000000000;
 constexpr char kSince = 's';
 constexpr char kTree = 'w';
 constexpr char kGuarded = 'g';
+constexpr char kWorkTree = 'o';
+constexpr char kHookDir = 'h';
 constexpr char kArrived = 'a';
 constexpr char kTips = 't';
 
@@ -64,6 +66,8 @@ std::vector<SavedTrail> saved_trails(const ReviewStore& store) {
         trail.plan.since = {static_cast<time_t>(time / kSecond), static_cast<long>(time % kSecond)};
       if (record[0] == kTree) trail.plan.trees.insert(text);
       if (record[0] == kGuarded) trail.plan.guarded.push_back(text);
+      if (record[0] == kWorkTree) trail.plan.work_tree = text;
+      if (record[0] == kHookDir) trail.plan.hook_dirs.push_back(text);
       if (record[0] == kArrived) trail.plan.arrived.insert(text);
       if (const Strings tips = split(text, ' '); record[0] == kTips) trail.tips.emplace(tips.begin(), tips.end());
     }
@@ -96,9 +100,8 @@ void settle_changed(const ReviewStore& store, ReviewItem item, const Content& no
   store.save(item);
 }
 
-RunTrail::RunTrail(ReviewStore store, std::string run, Strings trees, Strings guarded)
-    : store_(std::move(store)), run_(std::move(run)), trees_(trees.begin(), trees.end()) {
-  plan_.guarded = std::move(guarded);
+RunTrail::RunTrail(ReviewStore store, std::string run, Strings trees, SearchPlan plan)
+    : store_(std::move(store)), run_(std::move(run)), trees_(trees.begin(), trees.end()), plan_(std::move(plan)) {
   ::clock_gettime(CLOCK_REALTIME_COARSE, &plan_.since);  // the clock of file times
 }
 
@@ -119,6 +122,8 @@ void RunTrail::begin() {
                                 static_cast<std::uint64_t>(plan_.since.tv_nsec)));
   for (const std::string& tree : trees_) append(kTree, tree);
   for (const std::string& git_dir : plan_.guarded) append(kGuarded, git_dir);
+  append(kWorkTree, plan_.work_tree);
+  for (const std::string& hooks : plan_.hook_dirs) append(kHookDir, hooks);
 }
 
 bool RunTrail::is_searched(const std::string& path) const {

@@ -38,7 +38,7 @@ void settle_changed(const ReviewStore& store, ReviewItem item, const Content& no
 class RunTrail {
  public:
   // `trees` are where the run could leave a repository.
-  RunTrail(ReviewStore store, std::string run, Strings trees, Strings guarded);
+  RunTrail(ReviewStore store, std::string run, Strings trees, SearchPlan plan);
 
   // Whether before_change has anything to do.
   static bool is_watched(const std::string& path);

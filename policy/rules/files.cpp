@@ -170,9 +170,11 @@ Verdict explain_file(const FilePolicy& files, const FileDecision& decision, Acce
   if (decision.restriction != nullptr && decision.restriction->substitute != Substitute::none)
     return explain_substitute(*decision.restriction, access);
   if (decision.restriction != nullptr && decision.restriction->git_directory) {
+    const GitEntry entry = classify_git_path(decision.restriction->pattern.root(), fix_path).entry;
     return {.rule = Rule::git_directory,
-            .reason = why_not_free(classify_git_path(decision.restriction->pattern.root(), fix_path).entry),
-            .origin = decision.restriction->origin};
+            .reason = why_not_free(entry),
+            .origin = decision.restriction->origin,
+            .fix = entry == GitEntry::unlisted ? Fix{Fix::bypass_protection, std::string(fix_path)} : Fix{}};
   }
   if (decision.restriction != nullptr) return explain_restriction(*decision.restriction, decision.grant != nullptr);
   if (decision.grant != nullptr) {

@@ -139,7 +139,7 @@ bool is_free(GitEntry entry) {
 }
 
 std::string why_not_free(GitEntry entry) {
-  if (entry == lock) return "only the run that made this lock may touch it";
+  if (entry == lock) return "only the run that made this lock may touch it; if it is stale, remove it outside";
   return entry == unlisted ? "git's layout has no such entry" : "git on the host obeys it, so each change is checked";
 }
 

@@ -33,10 +33,16 @@ Strings searched_trees(const Policy& command, const HostEnv& host) {
   return trees;
 }
 
-Strings guarded_directories(const Policy& policy) {
-  Strings roots;
-  for (const Restriction& rule : policy.files.git_directories) roots.push_back(rule.pattern.root());
-  return roots;
+SearchPlan plan_search(const Policy& policy) {
+  SearchPlan plan{.work_tree = policy.repository ? policy.repository->toplevel : ""};
+  for (const Restriction& rule : policy.files.git_directories) plan.guarded.push_back(rule.pattern.root());
+  for (const Restriction& rule : policy.files.restrictions) {
+    const std::string& hooks = rule.pattern.root();
+    if (rule.git_hooks && hooks != plan.work_tree && is_within(hooks, plan.work_tree) &&
+        find_git_directory(policy.files, hooks) == nullptr)
+      plan.hook_dirs.push_back(hooks.substr(plan.work_tree.size() + 1));
+  }
+  return plan;
 }
 
 std::string words_for_model(const ReviewItem& item) {
@@ -56,8 +62,7 @@ class Review : public Service {
   explicit Review(const Session& session)
       : session_(session),
         store_(session.host.state_dir(), review_project(session.policy.workspace, session.policy.repository)),
-        trail_(store_, session.run.id, searched_trees(session.policy, session.host),
-               guarded_directories(session.policy)) {
+        trail_(store_, session.run.id, searched_trees(session.policy, session.host), plan_search(session.policy)) {
     // A .git file that a sandbox left may name somebody else's repository.
     if (const std::optional<GitLayout>& repository = session.policy.repository;
         repository && session.policy.may_write(repository->confirmed ? repository->git_dir : repository->common_dir)) {
@@ -112,6 +117,10 @@ class Review : public Service {
 
   void finish(RunOutcome& outcome) override {
     settle_checkout(*held_);
+    // Within the project, this was said at the start.
+    if (!is_within(session_.host.cwd, store_.project()) && !is_within(session_.host.cwd, session_.policy.workspace) &&
+        !unchecked_runs(store_).empty())
+      outcome.warnings.push_back("an earlier run in " + store_.project() + " is unchecked; run `cordon review` there");
     held_->stubs_in_use.reset();
     if (!session_.policy.keep_processes) remove_own_locks();
     try {

@@ -273,6 +273,22 @@ TEST_CASE("a submodule and a worktree can be made inside, and their config takes
   CHECK_STATUS(project.bare("git -C inner status -s && git -C two status -s"), 0);
 }
 
+TEST_CASE("the hooks of a new worktree are named, and a made-up worktree gives no way to remove a protected file",
+          "[user-only]") {
+  const Project project;
+  project.write("tools/hooks/pre-commit", "", 0755);
+  project.write(".claude/settings.json", "{}");
+  CHECK_STATUS(project.bare("git config core.hooksPath tools/hooks && git add tools && git commit -qm hooks"), 0);
+  CHECK_STATUS(project.run({}, R"(set -e; git worktree add -q inner; echo x > inner/tools/hooks/post-commit
+    for fake in .claude tools; do git worktree add -q --detach $TMPDIR/w$fake; cp $TMPDIR/w$fake/.git $fake
+      echo $PWD/$fake/.git > .git/worktrees/w$fake/gitdir; done)"),
+               0);
+  CHECK(waiting(project) == "changed inner/tools/hooks/post-commit\n");
+  for (const std::string fake : {".claude", "tools"})
+    CHECK_HAS(project.run({}, "git worktree remove --force " + fake).err, "Permission denied");
+  CHECK((project.has(".claude/settings.json") && project.has("tools/hooks/pre-commit")));
+}
+
 TEST_CASE("git worktree add and remove work, or change nothing", "[user-only]") {
   const Project project;
   CHECK_STATUS(project.bare("git worktree add -q ../far && git config core.hooksPath .hooks"), 0);

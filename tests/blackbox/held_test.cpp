@@ -140,6 +140,8 @@ TEST_CASE("git goes across a protected file whose content the user already had",
   CHECK_STATUS(result, 0);
   CHECK(result.out == "f\n");
   CHECK_LACKS(result.err, "cordon: refused");
+  // No branch is now where the user left it.
+  CHECK_STATUS(world.run({}, "git branch -qD main none; " + kCommit), 0);
   world.write(".mcp.json", "uncommitted\n");
   CHECK(world
             .run({},

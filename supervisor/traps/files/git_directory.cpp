@@ -148,8 +148,9 @@ std::optional<Reply> answer_open(TrapContext& context, Call& call, const FileAtt
   if (place.entry == GitEntry::index || place.entry == GitEntry::state)
     return open_checked_copy(context, call, open, place);
   if (creates && place.entry == GitEntry::lock) return create_lock(context, call, open);
-  const bool of_worktree =
-      place.entry == GitEntry::commondir || (target.name == "config.worktree" && place.entry == GitEntry::config);
+  const std::string worktrees = context.services.held->policy.repository.value().common_dir + "/worktrees";
+  const bool of_worktree = place.entry == GitEntry::commondir ||
+                           (place.entry == GitEntry::config && parent_path(place.git_dir) == worktrees);
   if (creates && of_worktree && is_git(call)) return write_for_worktree(context, call, open, place.entry);
   return std::nullopt;
 }

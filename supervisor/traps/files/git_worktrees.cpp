@@ -22,6 +22,13 @@ std::string pointer_of(const std::string& own_dir) {
   return lexical_path(join_path(own_dir, trim(read_content(own_dir + "/gitdir", PATH_MAX).bytes)));
 }
 
+bool leads_to(const std::string& pointer, const std::string& own_dir) {
+  const std::string text = read_content(pointer, PATH_MAX).bytes;
+  const std::string_view prefix = "gitdir: ";
+  return text.starts_with(prefix) &&
+         canonical_path(join_path(parent_path(pointer), trim(std::string_view(text).substr(prefix.size())))) == own_dir;
+}
+
 Reply remove_now(TrapContext& context, Call& call, const std::string& path, int flags) {
   const Grant* grant = decide_name(context.files(), path).grant;
   const Fd parent = checked(Fd(open_without_links(AT_FDCWD, std::string(parent_path(path)).c_str(), O_PATH)));
@@ -70,12 +77,14 @@ std::optional<Reply> answer_for_worktree_removal(TrapContext& context, Call& cal
     const std::string own_dir = join_path(worktrees, name);
     const std::string pointer = pointer_of(own_dir);
     const std::string_view work_tree = parent_path(pointer);
-    // Only what was there at the start is believed: its gitdir file is protected.
-    if (decide_name(context.files(), own_dir + "/gitdir").restriction == nullptr || base_name(pointer) != ".git" ||
-        !is_within(path, work_tree) || is_within(repository->toplevel, work_tree) ||
-        is_within(repository->common_dir, work_tree) || find_default_protection(context, pointer) == nullptr) {
+    if (base_name(pointer) != ".git" || !is_within(path, work_tree) || is_within(repository->toplevel, work_tree) ||
+        is_within(repository->common_dir, work_tree) || find_default_protection(context, pointer) == nullptr ||
+        (exists(pointer) && !leads_to(pointer, own_dir))) {
       continue;
     }
+    // An earlier run may have made any directory pass for a worktree. So only what git has in each of them may go.
+    const Restriction* twin = find_default_protection(context, repository->toplevel + path.substr(work_tree.size()));
+    if (path != pointer && (twin == nullptr || twin->origin.kind != Origin::Kind::cordon)) continue;
     // Without its .git file it is no work tree, so its hooks are nobody's.
     if (path != pointer && exists(pointer) && remove_now(context, call, pointer, 0).value != 0) return std::nullopt;
     return remove_now(context, call, path, attempt.flags);
