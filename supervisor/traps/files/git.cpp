@@ -66,6 +66,11 @@ void before_move(const TrapContext& context, const Resolved& source, const std::
 
 std::optional<Reply> answer(TrapContext& context, Call& call, const FileAttempt& attempt) {
   const Resolved& target = attempt.target;
+  // Each git opens this as it starts, and must then find the files as the last program left them.
+  if (HeldChanges& held = *context.services.held; held.writes.any() && target.path == "/dev/null") {
+    const std::lock_guard lock(held.mutex);
+    held.writes.finish_closed();
+  }
   if (attempt.kind == Kind::remove) {
     if (only_tidies(context, attempt)) return Reply::fail(ENOTEMPTY);
     if (auto reply = answer_for_worktree_removal(context, call, attempt)) return reply;

@@ -57,10 +57,6 @@ Fd create(TrapContext& context, Call& call, const FileAttempt& open) {
 Reply create_lock(TrapContext& context, Call& call, const FileAttempt& open) {
   HeldChanges& held = *context.services.held;
   {
-    const std::lock_guard lock(held.mutex);
-    held.writes.finish_closed();
-  }
-  {
     const std::lock_guard lock(held.locks_mutex);
     std::erase_if(held.locks,
                   [](const auto& entry) { return status_of(entry.second.get()).value_or(FileStatus{}).st_nlink == 0; });

@@ -2,6 +2,7 @@
 
 #include <sys/file.h>
 
+#include <chrono>
 #include <csignal>
 
 #include "base/file.h"
@@ -34,6 +35,7 @@ void OpenWrites::watch(const std::string& path, int given, bool delays_readers, 
   Fd copy = checked(open_path(own_fd_path(given), O_RDONLY));
   checked(::flock(given, LOCK_EX | LOCK_NB));
   writes_[path] = {std::move(copy), delays_readers ? take_lease(path) : Fd(), std::move(done)};
+  ++count_;
   if (!poller_.joinable()) poller_ = std::thread(&OpenWrites::poll, this);
   wake_.notify_one();
 }
@@ -45,6 +47,7 @@ void OpenWrites::finish(const std::string& path) {
   write.done(write.copy.get(), write.lease.get());
   // A process that the supervisor is starting may have the descriptor too.
   if (write.lease) ::fcntl(write.lease.get(), F_SETLEASE, F_UNLCK);
+  --count_;
 }
 
 void OpenWrites::finish_closed() {

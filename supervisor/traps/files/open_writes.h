@@ -1,6 +1,6 @@
 #pragma once
 
-#include <chrono>
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <map>
@@ -19,7 +19,7 @@ class OpenWrites {
   // Gets the copy, and the file that readers are waiting on, or -1. It runs with `mutex` held.
   using Done = std::function<void(int copy, int awaited)>;
 
-  // Hold `mutex` to call any function but `stop`.
+  // Hold `mutex` to call any function but `stop` and `any`.
   explicit OpenWrites(std::mutex& mutex) : mutex_(mutex) {}
   OpenWrites(const OpenWrites&) = delete;
   OpenWrites& operator=(const OpenWrites&) = delete;
@@ -32,6 +32,7 @@ class OpenWrites {
   void finish(const std::string& path);
   void finish_closed();
   void stop();
+  bool any() const { return count_ > 0; }
 
  private:
   struct Write {
@@ -46,6 +47,7 @@ class OpenWrites {
   std::mutex& mutex_;
   std::condition_variable wake_;
   std::map<std::string, Write> writes_;
+  std::atomic<std::size_t> count_ = 0;  // with one that is being finished
   bool stopping_ = false;
   std::thread poller_;
 };
