@@ -87,6 +87,7 @@ inline constexpr Key kNetwork[]{
     {"credentials_if_set", &kItems, "The same, for each service whose key is there"},
     {"custom_credentials", &kMapOf<kObject<kCustomCredential>>, "Services of your own, by name"},
     {"login_files", &kItems, "Files that hold the agent's own logins, which a model's host may then be sent"},
+    {"shield_login", &kBool, "Switch on each of credential_providers"},
     {"allow_other_logins", &kBool, "Let a model's host be sent a login that you did not have at the start"},
     {"open_port", &kPorts, "Loopback ports of the host to connect to"},
     {"open_port_range", &kListOf<kPortPair>, "The same, as [first, last]"},

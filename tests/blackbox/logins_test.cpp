@@ -66,6 +66,10 @@ TEST_CASE("a shielded login is made, kept and refreshed without its tokens", "[g
   check_case("credentials.py", {"shield"});
 }
 
+TEST_CASE("a profile's own provider is switched on by its route", "[user-only]") {
+  check_case("credentials.py", {"own_provider"});
+}
+
 TEST_CASE("the rules and the shield follow an agent's moved directory", "[user-only]") {
   check_case("credentials.py", {"moved_state"});
 }

@@ -274,6 +274,23 @@ def shield():
     assert "no-login-provider" in inside(["--shield-login"], "true", status=125).err
 
 
+def own_provider():
+    store = write(".acme/auth.json", {"accessToken": KEY, "refreshToken": KEY + "-refresh"})
+    services.refresh_token = KEY + "-refresh"
+    endpoint = {"host": "https://login.test", "path": "/oauth/token", "request_nonce_fields": ["refresh_token"],
+                "response_fields": [{"path": "access_token", "kind": "opaque"}, {"path": "refresh_token"}]}
+    provider = {"type": "oauth_capture", "token_endpoints": [endpoint], "api_hosts": ["https://api.test"],
+                "credential_store": {"type": "file_json", "path": "~/.acme/auth.json", "phantom_fields": ["accessToken", "refreshToken"]}}
+    use = {"name": "acme", "provider": "acme", "env_var": "ACME_TOKEN", "endpoint_policy": {"deny": [{"method": "DELETE", "path": "/**"}]}}
+    flags = profile(filesystem={"allow": ["~/.acme"]}, credential_providers={"acme": provider}, credential_routes=[use])
+    call = 'curl -s -H "Authorization: Bearer $ACME_TOKEN" https://api.test/x'
+    result = inside(flags, f"""{call}; {call} -X DELETE; cat {store}
+        curl -s -d grant_type=refresh_token -d refresh_token=$(cut -d'"' -f8 {store}) https://login.test/oauth/token; {call}""")
+    assert "genuine" not in result.out and seen() == ["Bearer " + KEY, None, "Bearer sk-ant-oat01-genuine-1"]
+    assert json.loads(store.read_text())["refreshToken"] == services.refresh_token
+    assert "no provider" in run(["cordon", "profile", "validate", profile(credential_routes=[use])[1]], status=1).err
+
+
 def moved_state():
     store = write("work-claude/.credentials.json", {"claudeAiOauth": {"accessToken": KEY, "refreshToken": KEY}})
     variables = {"CLAUDE_CONFIG_DIR": str(store.parent)}

@@ -78,8 +78,10 @@ class Terminal:
 
     def wait_for(self, words):
         deadline = time.time() + 120
+        alive = True
         while words.replace(" ", "") not in self.text().replace(" ", ""):
-            assert time.time() < deadline and self.read(0.2), self.text()[-3000:]
+            assert alive and time.time() < deadline, self.text()[-3000:]
+            alive = self.read(0.2)
 
     def enter(self, line):
         self.screen = ""
