@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "base/phantom.h"
 #include "base/text.h"
 #include "base/wildcard.h"
 #include "policy/rules/environment.h"
-#include "policy/rules/phantom.h"
 
 namespace cordon {
 namespace {

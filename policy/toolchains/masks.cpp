@@ -8,9 +8,9 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/phantom.h"
 #include "base/wildcard.h"
 #include "policy/formats/secrets.h"
-#include "policy/rules/phantom.h"
 #include "policy/rules/route_options.h"
 
 namespace cordon {

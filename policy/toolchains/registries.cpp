@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include "base/path.h"
-#include "policy/rules/phantom.h"
+#include "base/phantom.h"
 #include "policy/rules/route_options.h"
 
 namespace cordon {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "policy/rules/phantom.h"
+#include "base/phantom.h"
 #include "proxy/credentials/key.h"
 #include "proxy/credentials/logins.h"
 #include "proxy/credentials/shielded_login.h"

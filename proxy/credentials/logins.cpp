@@ -4,8 +4,8 @@
 #include <array>
 
 #include "base/base64.h"
+#include "base/phantom.h"
 #include "base/sha256.h"
-#include "policy/rules/phantom.h"
 #include "proxy/credentials/secret.h"
 #include "proxy/http/refusal.h"
 

@@ -10,9 +10,9 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/phantom.h"
 #include "base/random.h"
 #include "base/sha256.h"
-#include "policy/rules/phantom.h"
 #include "proxy/http/refusal.h"
 
 namespace cordon::proxy {

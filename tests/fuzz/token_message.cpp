@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "policy/rules/phantom.h"
+#include "base/phantom.h"
 #include "proxy/credentials/logins.h"
 
 using namespace cordon;

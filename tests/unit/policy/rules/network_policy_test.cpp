@@ -124,7 +124,8 @@ TEST_CASE("the network mode follows from what is named") {
   CHECK(resolve_network({}, {}, true).needs_proxy());
   for (const std::string& name : network_profile_names()) {
     const auto policy = resolve({.network_profiles = sourced({name})});
-    CHECK(host_verdict(policy, "packages.npmjs.org", 443).allowed == (name != "minimal" && name != "go" && name != "gradle"));
+    CHECK(host_verdict(policy, "packages.npmjs.org", 443).allowed ==
+          (name != "minimal" && name != "go" && name != "gradle"));
   }
 }
 

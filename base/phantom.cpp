@@ -1,4 +1,4 @@
-#include "policy/rules/phantom.h"
+#include "base/phantom.h"
 
 #include <algorithm>
 #include <array>
