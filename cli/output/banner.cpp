@@ -25,7 +25,9 @@ std::string shortened(Strings items, std::size_t most = kMostBannerPaths) {
 std::string writes_summary(const Policy& policy, const HostEnv& host) {
   Strings paths;
   for (const Grant& grant : policy.files.grants) {
-    if (includes(grant.access, Access::write) && (grant.kind == GrantKind::tree || grant.kind == GrantKind::file)) {
+    const bool is_named = grant.kind == GrantKind::tree || grant.kind == GrantKind::file;
+    if (is_named && includes(grant.access, Access::write) &&
+        decide_file(policy.files, grant.path, Access::write).allowed()) {
       paths.push_back(host.display(grant.path));
     }
   }

@@ -265,6 +265,7 @@ Policy build_policy(const Settings& asked, const HostEnv& host, const Strings& a
   build_environment(policy, asked, host);
   build_files(policy, asked, host);
   settle_watch(policy, asked);
+  if (!asked.command_options.empty()) replace_inner_sandbox(policy);
   add_toolchains(policy, asked, host);
   if (serves_git) add_git_access(policy, asked, host);
   return policy;

@@ -7,6 +7,7 @@
 
 #include "base/path.h"
 #include "policy/profile/project.h"
+#include "policy/rules/route_options.h"
 
 namespace cordon {
 namespace {
@@ -102,6 +103,8 @@ void add_network_rights(const NetworkPolicy& network, SandboxRights& rights) {
   for (const HostRule& rule : network.allowed) rights.granted.push_back({Kind::host, rule.pattern.text(), rule.origin});
   for (const CredentialRoute& route : network.routes) {
     rights.granted.push_back({Kind::host, route.upstream.server.text(), route.origin});
+    if (const auto& client = options_of(route).client_credentials)
+      rights.granted.push_back({Kind::host, client->token_url.server.text(), route.origin});
     if (route.key.starts_with("cmd://"))
       rights.granted.push_back(Right::of(Feature::credential_commands, route.origin));
   }

@@ -186,7 +186,8 @@ constexpr Key kProfileKeys[]{
     {"skipdirs", &kAny, "Directories left out of a trust scan", ignored},
     {"credential_capture", &kMapOf<kObject<kCapture>>, "Host commands that print a secret, for cmd://NAME"},
     {"credential_providers", &kMapOf<kObject<kProvider>>, "OAuth logins whose tokens can stay outside"},
-    {"credential_routes", &kAny, "Routes for captured OAuth tokens", refused},
+    {"credential_routes", &kListOf<kObject<kLoginRoute>>, "The providers that are switched on", implemented, "",
+     Merge::append},
 };
 const Shape kProfile{.type = Type::object, .keys = kProfileKeys};
 
