@@ -20,7 +20,7 @@ struct Wording {
   std::string_view key;    // dotted; a wildcard
   std::string_view value;  // a wildcard
   Direction direction;
-  std::string_view words;  // {0} is the value, {1} its key, {2} the key above that
+  std::string_view words;  // {0} is the value, {1} its key, {2} the key above that, {3} a tool
 };
 
 // The first row that fits decides.
@@ -47,12 +47,13 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"filesystem.read", "*", widens, "lets the command read {0}"},
     {"filesystem.read_file", "*", widens, "lets the command read {0}"},
     {"filesystem.write*", "*", widens, "lets the command write {0}"},
+    {"filesystem.list_ancestors", "true", widens, "lets the command list the directories above the project"},
+    {"filesystem.read_above", "*", widens, "lets the command read {0} in the directories above the project"},
     {"filesystem.create", "*", widens, "makes the directory {0}"},
     {"filesystem.unix_socket*", "*", widens,
      "opens the host's sockets at {0}; a service there may act outside the sandbox"},
     {"filesystem.bypass_protection", "*", widens, "lifts cordon's own protection of {0}"},
     {"filesystem.deny", "*", narrows, "hides {0}"},
-    {"filesystem.mask", "*", narrows, "masks the secrets in {0}"},
     {"tool_config", "false", narrows, "leaves out your toolchains' settings"},
     {"filesystem.mask", "*", narrows, "masks the secrets in {0}"},
     {"filesystem.protect", "*", narrows, "keeps {0} from changing"},
@@ -69,6 +70,7 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"network.open_port*", "*", widens, "opens this machine's own services on port {0}"},
     {"network.listen_port*", "*", widens, "lets other machines connect to port {0}"},
     {"network.connect_port", "*", widens, "lets the command reach port {0} of every machine"},
+    {"network.allow_other_logins", "true", widens, "lets the command send a model's host logins that are not yours"},
     {"network.upstream_proxy", "*", widens, "sends the command's traffic through {0}"},
     {"*.credential_key", "*", widens, "takes the secret {0} from this machine, for the credential {2}"},
     {"*credentials.*.upstream", "*", widens, "SENDS the secret of the credential {2} to {0}"},
@@ -83,6 +85,12 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"env_credentials.*", "*", widens, "HANDS OVER your secret {1} in the variable {0}"},
     {"commands.deny", "*", narrows, "blocks the command {0}"},
     {"commands.allow", "*", widens, "lifts a block on the command {0}"},
+    {"command_policies.commands.*.fs_read*", "*", widens, "lets the tool {3} read {0}"},
+    {"command_policies.commands.*.fs_write*", "*", widens, "lets the tool {3} change {0}"},
+    {"command_policies.commands.*.network.allow_domain", "*", widens, "lets the tool {3} reach {0}"},
+    {"command_policies.commands.*.network.allow_all", "true", widens, "lets the tool {3} reach EVERY host"},
+    {"command_policies.commands.*.use_credentials", "*", widens, "lets the tool {3} use the credential {0}"},
+    {"command_policies.commands.*.from.session", "deny", narrows, "keeps the command from running the tool {3}"},
     {"command_args", "*", widens, "adds arguments to every command: {0}"},
     {"security.capability_elevation", "true", widens, "asks about what is not granted, instead of refusing it"},
     {"security.approval_backends.*.url", "*", widens, "lets {0} approve requests in your place"},
@@ -122,9 +130,10 @@ Effect describe(const ProfileRule& rule) {
   if (rule.key.starts_with("groups.")) return describe_group(value, rule.key == "groups.include");
   const Strings names = split(rule.key, '.');
   const std::string owner = names.size() > 1 ? names[names.size() - 2] : "";
+  const std::string tool = names.size() > 2 ? names[2] : "";
   for (const Wording& row : kWordings) {
     if (wildcard_match(row.key, rule.key) && wildcard_match(row.value, value))
-      return {row.direction, fmt::format(fmt::runtime(row.words), value, rule.value->key, owner)};
+      return {row.direction, fmt::format(fmt::runtime(row.words), value, rule.value->key, owner, tool)};
   }
   return {widens, fmt::format("sets {} to {}", rule.key, value)};
 }

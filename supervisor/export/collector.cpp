@@ -32,6 +32,11 @@ std::string setting(const HostEnv& host, const std::string& name) {
   return for_logs.empty() ? std::string(trim(host.get("OTEL_EXPORTER_OTLP_" + name))) : for_logs;
 }
 
+// A variable that chooses gRPC speaks of its own endpoint, not of the one in a file.
+bool names_grpc_endpoint(const HostEnv& host) {
+  return !setting(host, "ENDPOINT").empty() && setting(host, "PROTOCOL") == "grpc";
+}
+
 // An error never repeats the text, which may hold a token. Only a variable's list is percent-encoded.
 Pairs parse_pairs(std::string_view text, char separator, const std::string& source) {
   Pairs pairs;
@@ -68,8 +73,7 @@ Pairs headers_of(const OtlpSettings& settings, const HostEnv& host) {
 Url url_of(const OtlpSettings& settings, const HostEnv& host, bool fixed) {
   const std::string whole(fixed ? "" : trim(host.get("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT")));
   const std::string base(fixed ? "" : trim(host.get("OTEL_EXPORTER_OTLP_ENDPOINT")));
-  // A variable that chooses gRPC speaks of its own endpoint, not of the one in a file.
-  if ((!whole.empty() || !base.empty()) && setting(host, "PROTOCOL") == "grpc")
+  if (!fixed && names_grpc_endpoint(host))
     refuse("OTEL_EXPORTER_OTLP_PROTOCOL asks for grpc, and cordon sends OTLP over HTTP",
            "set OTEL_EXPORTER_OTLP_LOGS_PROTOCOL=http/json, and OTEL_EXPORTER_OTLP_LOGS_ENDPOINT to the collector's "
            "port 4318");
@@ -115,7 +119,11 @@ OtlpResource resource_of(const HostEnv& host) {
   return resource;
 }
 
-Collector resolve_collector(const OtlpSettings& settings, const HostEnv& host) {
+Collector resolve_collector(const OtlpSettings& settings, HostEnv host) {
+  // They are then another program's, such as the agent's own telemetry.
+  if (settings.endpoint && names_grpc_endpoint(host))
+    std::erase_if(host.variables,
+                  [](const auto& variable) { return variable.first.starts_with("OTEL_EXPORTER_OTLP_"); });
   const bool fixed = settings.managed && settings.endpoint;
   Collector collector{url_of(settings, host, fixed), headers_of(settings, host), settings.ca_file.value_or("")};
   if (const std::string file = setting(host, "CERTIFICATE");

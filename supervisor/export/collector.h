@@ -23,7 +23,7 @@ struct Collector {
 };
 
 // The OTEL_* variables override config.json, and fill in what a managed policy leaves open. Throws Error.
-Collector resolve_collector(const OtlpSettings& settings, const HostEnv& host);
+Collector resolve_collector(const OtlpSettings& settings, HostEnv host);
 
 // The managed policy's, else config.json's. Empty if neither has `audit.otlp`. Throws Error.
 std::optional<Collector> find_collector(const HostEnv& host);

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/path.h"
+#include "policy/rules/waivers.h"
 #include "tests/support/world.h"
 
 namespace cordon::test {
@@ -221,7 +222,7 @@ TEST_CASE("doctor tests each guarantee and names a remedy for a host that lacks 
   World world;
   narrow_path(world, {});
   const Json fit = query(world, {"doctor", "--json"});
-  CHECK(fit["guarantees"].size() == 8);
+  CHECK(fit["guarantees"].size() == kGuarantees.size());
   for (const Json& guarantee : fit["guarantees"])
     CHECK_HAS(guarantee["detail"].dump() + guarantee["ok"].dump(), "true");
   world.environment["CORDON_MAX_LANDLOCK_ABI"] = "0";

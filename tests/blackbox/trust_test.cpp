@@ -91,6 +91,20 @@ TEST_CASE("a trusted grant does not follow a symlink out of the project", "[user
   CHECK_FALSE(world.reads(world.data, "leaves the project by a symlink"));
 }
 
+TEST_CASE("trust words each kind of rule, and calls one that it has no words for wider", "[user-only]") {
+  const Project world;
+  world.write(".cordon.json",
+              R"({"sandbox_mode": "danger_full_access", "keep_processes": true, "env_credentials": {"env://A": "B"},
+      "groups": {"exclude": ["deny_credentials"]}, "filesystem": {"protect": ["a\u001b[2J"]},
+      "command_policies": {"commands": {"gh": {"sandbox": {"fs_read": ["~/.config/gh"]}}}}})");
+  const auto review = nlohmann::json::parse(world.cordon({"trust", "--dry-run", "--json"}).out);
+  for (const char* piece : {"TURNS THE SANDBOX OFF", "keep_processes", "HANDS OVER your secret env://A",
+                            "leaves out the group deny_credentials", "lets the tool gh read ~/.config/gh"})
+    CHECK_HAS(review["widens"].dump(), piece);
+  CHECK(review["narrows"].size() == 1);
+  CHECK_HAS(world.cordon({"trust", "--dry-run"}).out, "keeps a\\x1b[2J from changing");
+}
+
 TEST_CASE("init writes a policy that fits the project", "[user-only]") {
   const Project world;
   for (const char* file :

@@ -30,7 +30,8 @@ TEST_CASE("the standard variables choose the collector") {
   CHECK(target({{"OTEL_EXPORTER_OTLP_ENDPOINT", "http://a.test:4318/base"}}) == "http://a.test:4318/base/v1/logs");
   CHECK(target({{"OTEL_EXPORTER_OTLP_ENDPOINT", "http://a.test"},
                 {"OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", "http://b.test/in"}}) == "http://b.test/in");
-  CHECK_THROWS_AS(target({{"OTEL_EXPORTER_OTLP_ENDPOINT", "http://a.test"}, {"OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"}}),
-                  Error);
+  const Environment grpc{{"OTEL_EXPORTER_OTLP_ENDPOINT", "http://a.test"}, {"OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"}};
+  CHECK(target(grpc) == "https://file.test/v1/logs");
+  CHECK_THROWS_AS(resolve_collector({}, {.variables = grpc, .cwd = "/", .home = "/"}), Error);
   CHECK_THROWS_AS(target({{"OTEL_EXPORTER_OTLP_HEADERS", "a=b%0D%0Ac: d"}}), Error);
 }
