@@ -137,6 +137,14 @@ std::vector<SandboxRights> rights_of(const Policy& policy, const Settings& setti
   // No rule of a sandbox cuts into these.
   for (const std::string& file : frame.handed_files)
     all.push_back({.name = "env_credentials", .granted = {{Kind::read, file, Origin::own("a secret for a variable")}}});
+  for (const auto* rules : {&policy.files.restrictions, &policy.files.inactive}) {
+    for (const Restriction& rule : *rules) {
+      const std::string& path = rule.pattern.root();
+      if (rule.substitute == Substitute::served && !rule.pattern.is_glob() &&
+          substitute_for(policy.files, path, {}) == Substitute::served)
+        all.push_back({.name = "a copy without its secrets", .granted = {{Kind::read, path}}});
+    }
+  }
   if (!policy.tools) return all;
   for (const auto& [name, tool] : *policy.tools) {
     for (const auto& [caller, edge] : tool.by_caller) {
