@@ -67,10 +67,10 @@ void add_git_access(Policy& policy, const Settings& settings, const HostEnv& hos
   GitAccess access{.sign = settings.git.sign,
                    .fetches = may_fetch && (settings.git.fetch || !settings.git.push.empty()),
                    .listed_hosts_only = settings.network.hosts_are_whole};
-  read_git_settings(access, policy, host, [&](const std::string& path) { return policy.may_write(path); });
-  access.serves_signing = access.sign || (access.signing && !has_own_signing(policy, *access.signing, host));
   access.serves_ssh = access.fetches && !has_own_ssh(policy, host);
   if (access.fetches) policy.git_push = settings.git.push;
+  read_git_settings(access, policy, host, [&](const std::string& path) { return policy.may_write(path); });
+  access.serves_signing = access.sign || (access.signing && !has_own_signing(policy, *access.signing, host));
   std::ranges::copy(access.notices, std::back_inserter(policy.notices));
   if (!settings.git.push.empty() && !access.fetches)
     policy.notices.emplace_back("nothing can be pushed, since the network or git's remotes are closed to this run");

@@ -2,14 +2,18 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "policy/review/concerns.h"
 #include "policy/rules/git_environment.h"
+#include "policy/rules/git_remote.h"
 #include "policy/rules/git_trust.h"
+#include "policy/rules/route_options.h"
 
 namespace cordon {
 namespace {
@@ -36,6 +40,43 @@ Strings submodule_configs(const std::string& git_dir) {
     }
   }
   return configs;
+}
+
+// The user has chosen a credential of their own for it.
+bool has_session_route(const NetworkPolicy& network, const Url& url) {
+  return std::ranges::any_of(network.routes, [&](const CredentialRoute& route) {
+    return route_holds(route, url) && !route.vet && !restricts(route.keyed_requests);
+  });
+}
+
+bool sandbox_has_login(const GitAccess& access, const Policy& policy, const HostEnv& host, const Url& remote) {
+  const auto is_readable = [&](const char* name) {
+    const std::string path = host.locate(name);
+    return exists(path) && decide_file(policy.files, path, Access::read).allowed();
+  };
+  const bool has_token = policy.environment.contains("GH_TOKEN") || policy.environment.contains("GITHUB_TOKEN");
+  return contains(remote.userinfo, ":") || is_readable("~/.git-credentials") || is_readable("~/.netrc") ||
+         (has_token && remote.server.host.name == "github.com") ||
+         to_lower(access.get_http("extraheader", remote).value_or("")).starts_with("authorization");
+}
+
+// The supervisor stays out of a way that the user has opened themself.
+void leave_out_unserved(GitAccess& access, const Policy& policy, const HostEnv& host) {
+  std::string unlimited;
+  for (GitRemote& remote : std::exchange(access.remotes, {})) {
+    const auto url = Url::parse(remote.url);
+    bool is_served = access.serves_ssh && SshAddress::parse(remote.url);
+    if (url) {
+      remote.needs_login = access.has_helper(host) && !sandbox_has_login(access, policy, host, *url);
+      const Verdict listed = host_verdict(policy.network, url->server);
+      const bool is_reached = listed.allowed && listed.rule != Rule::credential_route;
+      is_served = !has_session_route(policy.network, *url) && (remote.needs_login || !is_reached);
+    }
+    if (!is_served && remote.takes_pushes) unlimited = remote_text(remote.url);
+    if (is_served) access.remotes.push_back(std::move(remote));
+  }
+  if (!unlimited.empty() && !policy.git_push.empty())
+    access.notices.push_back("--git-push does not apply to " + unlimited + ", which git reaches without cordon's help");
 }
 
 class SettingsReader {
@@ -163,6 +204,7 @@ void read_git_settings(GitAccess& access, const Policy& policy, const HostEnv& h
   access.notices.clear();
   try {
     SettingsReader(access, policy, host, writable).read();
+    leave_out_unserved(access, policy, host);
   } catch (const Error& error) {
     access.notices.push_back(std::string("nothing is signed or fetched, since git cannot read its config: ") +
                              error.what());

@@ -43,6 +43,13 @@ std::string shortened(Strings items) {
 
 }  // namespace
 
+bool GitAccess::has_helper(const HostEnv& host) const {
+  const auto names_one = [](const GitConfigEntry& entry) {
+    return wildcard_match("credential*.helper", entry.name) && entry.value != "";
+  };
+  return std::ranges::any_of(config, names_one) || get("core.askpass") || !host.get("GIT_ASKPASS").empty();
+}
+
 std::optional<std::string> GitAccess::get(std::string_view name) const {
   for (const GitConfigEntry& entry : std::views::reverse(config)) {
     if (entry.name == name) return entry.value.value_or("true");

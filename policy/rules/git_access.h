@@ -21,7 +21,8 @@ struct GitRemote {
   std::string url;  // after the user's insteadOf rules
   bool takes_pushes = false;
   bool is_lfs_server = false;
-  bool accepted = true;  // else a run put it there, and it gets no login
+  bool needs_login = true;  // else it only has to be reached
+  bool accepted = true;     // else a run put it there, and it gets no login
 };
 
 struct GitAccess {
@@ -33,13 +34,15 @@ struct GitAccess {
   // From git's config.
   GitConfig config;  // what the host may act on, in git's order
   std::optional<GitSigning> signing;
-  std::vector<GitRemote> remotes;
+  std::vector<GitRemote> remotes;  // those that the supervisor serves
   Strings notices;
 
   bool serves_signing = false;  // git's signing programs are shims
   bool serves_ssh = false;      // and so is its ssh
 
   bool signs() const { return sign == true && signing; }
+  // Whether git on the host has anywhere to get an https login from.
+  bool has_helper(const HostEnv& host) const;
   // The last value of a key. A bare key's is "true".
   std::optional<std::string> get(std::string_view name) const;
   // The same for http.NAME, which a URL's own section outweighs.

@@ -50,11 +50,15 @@ std::string note_of(const HostEnv& host, const GitRemote& remote) {
   return host.state_dir() + "/lfs-servers/" + sha256_hex(remote.url);
 }
 
-// The user has chosen a credential of their own for it.
-bool has_session_route(const NetworkPolicy& network, const Url& url) {
-  return std::ranges::any_of(network.routes, [&](const CredentialRoute& route) {
-    return route_holds(route, url) && !route.vet && !restricts(route.keyed_requests);
-  });
+// The sandbox holds this client's token too, so it must open nothing that the run's own policy examines. The rest of
+// the server stays open if it is so anyway, for where a renamed repository redirects.
+NetworkPolicy network_for(const Session& session, const HostPort& server) {
+  const NetworkPolicy& own = session.policy.network;
+  NetworkPolicy network{.mode = NetworkMode::proxied, .denied = own.denied, .upstream = own.upstream};
+  resolve_parent_proxies(session.host, network);
+  if (const Verdict verdict = host_verdict(own, server); verdict.allowed && !is_inspected(own, server))
+    network.allowed.push_back({.pattern = {.host = server.host, .port = server.port}, .origin = verdict.origin});
+  return network;
 }
 
 }  // namespace
@@ -92,7 +96,7 @@ void HttpRemotes::update() {
   const std::lock_guard lock(mutex_);
   const auto access = host_.access();
   for (const GitRemote& remote : access->remotes) {
-    if (remote.accepted) serve(remote, *access);
+    if (remote.accepted) serve(remote);
   }
   for (Endpoint& endpoint : endpoints_) {
     const std::lock_guard state_lock(state_mutex_);
@@ -108,27 +112,19 @@ void HttpRemotes::update() {
   write_config();
 }
 
-void HttpRemotes::serve(const GitRemote& remote, const GitAccess& access) {
+void HttpRemotes::serve(const GitRemote& remote) {
   const Policy& policy = current_policy(host_.session);
   if (const auto address = SshAddress::parse(remote.url)) {
     // git-lfs reads its config before it asks the server, so this cannot wait for the answer.
-    const bool uses_lfs = access.serves_ssh &&
-                          find_trusted_program("git-lfs", host_.session.host.get("PATH"), [](auto&) { return false; });
-    if (!uses_lfs) return;
+    if (!find_trusted_program("git-lfs", host_.session.host.get("PATH"), [](auto&) { return false; })) return;
     const auto noted = try_read_file(note_of(host_.session.host, remote), kLongestNote);
     const auto base = noted ? base_of(*noted, false) : lfs_base_of(*address);
     if (base && !closed_server(policy, base->server)) open(*base, false, remote.url);
     return;
   }
   const auto base = base_of(remote.url, remote.is_lfs_server);
-  if (!base || closed_server(policy, base->server) || has_session_route(policy.network, *Url::parse(remote.url)))
-    return;
-  const HostEnv& host = host_.session.host;
-  const bool needs_login = host_has_helper(access, host) && !sandbox_has_login(policy, host, *Url::parse(remote.url));
-  const Verdict listed = host_verdict(policy.network, base->server);
-  if (!needs_login && listed.allowed && listed.rule != Rule::credential_route) return;
-  if (find(*base, remote.is_lfs_server, "") != nullptr) return;
-  endpoints_.push_back({*base, remote.is_lfs_server, "", needs_login, remote.url});
+  if (!base || closed_server(policy, base->server) || find(*base, remote.is_lfs_server, "") != nullptr) return;
+  endpoints_.push_back({*base, remote.is_lfs_server, "", remote.needs_login, remote.url});
   open(*base, remote.is_lfs_server, "");
 }
 
@@ -146,12 +142,7 @@ HttpRemotes::Endpoint& HttpRemotes::open(const Url& base, bool is_lfs_server, co
     throw Error("git-remote-refused", "a run may reach " + counted(kMostEndpoints, "git server"), "", kExitDenied);
   Endpoint& endpoint =
       found != nullptr ? *found : endpoints_.emplace_back(Endpoint{base, is_lfs_server, ssh_url, true});
-  // The run's own hosts stay, for where a server redirects.
-  NetworkPolicy network = current_policy(host_.session).network;
-  if (network.mode != NetworkMode::open) network.mode = NetworkMode::proxied;
-  network.ask_for_hosts = false;
-  resolve_parent_proxies(host_.session.host, network);
-  std::erase_if(network.allowed, [&](auto& rule) { return !rule.path.empty() && rule.pattern.matches(base.server); });
+  NetworkPolicy network = network_for(host_.session, base.server);
   network.routes = {route_for(endpoint, base)};
   if (!is_lfs_server) {
     Url with_suffix = base;

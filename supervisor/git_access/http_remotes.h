@@ -52,7 +52,7 @@ class HttpRemotes {
 
   Endpoint* find(const Url& base, bool is_lfs_server, const std::string& ssh_url);
   Endpoint& open(const Url& base, bool is_lfs_server, const std::string& ssh_url);
-  void serve(const GitRemote& remote, const GitAccess& access);
+  void serve(const GitRemote& remote);
   CredentialRoute route_for(Endpoint& endpoint, const Url& url);
   std::optional<Verdict> vet(const Endpoint& endpoint, const std::string& prefix, std::string_view method,
                              std::string_view target, std::string_view body, bool whole) const;

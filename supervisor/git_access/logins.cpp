@@ -22,23 +22,6 @@ bool is_helper(const GitConfigEntry& entry) {
 
 }  // namespace
 
-bool host_has_helper(const GitAccess& access, const HostEnv& host) {
-  const auto names_one = [](const GitConfigEntry& entry) { return is_helper(entry) && entry.value != ""; };
-  return std::ranges::any_of(access.config, names_one) || access.get("core.askpass") ||
-         !host.get("GIT_ASKPASS").empty();
-}
-
-bool sandbox_has_login(const Policy& policy, const HostEnv& host, const Url& remote) {
-  const auto is_readable = [&](const char* name) {
-    const std::string path = host.locate(name);
-    return exists(path) && decide_file(policy.files, path, Access::read).allowed();
-  };
-  const bool has_token = policy.environment.contains("GH_TOKEN") || policy.environment.contains("GITHUB_TOKEN");
-  return contains(remote.userinfo, ":") || is_readable("~/.git-credentials") || is_readable("~/.netrc") ||
-         (has_token && remote.server.host.name == "github.com") ||
-         to_lower(policy.git_access->get_http("extraheader", remote).value_or("")).starts_with("authorization");
-}
-
 std::string fill_login(const GitHost& host, const Url& remote) {
   Subprocess request = host.program("git", {"credential", "fill"});
   // git runs outside the repository, and is given the settings that hold inside it.
@@ -64,7 +47,7 @@ std::string fill_login(const GitHost& host, const Url& remote) {
 }
 
 std::string login_hint(const GitAccess& access, const HostEnv& host) {
-  if (!access.fetches || !host_has_helper(access, host)) return "";
+  if (!access.fetches || !access.has_helper(host)) return "";
   return config_line("credential", "", "helper",
                      "!hint() { test $1 != get || echo 'cordon: your logins are used only for the remotes of this "
                      "repository; one that a run added waits for `cordon review`' >&2; }; hint");

@@ -7,12 +7,6 @@
 // git's credential helpers.
 namespace cordon {
 
-// Whether git on the host has anywhere to get a login from.
-bool host_has_helper(const GitAccess& access, const HostEnv& host);
-
-// Whether the user has given the sandbox a login of its own for this remote.
-bool sandbox_has_login(const Policy& policy, const HostEnv& host, const Url& remote);
-
 // USER:PASSWORD, from the user's helpers. Throws Error.
 std::string fill_login(const GitHost& host, const Url& remote);
 

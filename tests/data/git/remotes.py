@@ -97,6 +97,11 @@ def limits(scheme):
         inside("git fetch")
         host("git remote set-url origin https://git.test/team/app.git")
         assert "has no login for https://git.test" in refused("git fetch")
+        # The remote's way through the proxy leads to none of the run's other hosts.
+        other = "curl -sSk https://lfs.git.test/ -o /dev/null"
+        inside(other, [*CLAUDE, "--allow-domain", "lfs.git.test"])
+        assert "not an allowed host" in refused(f"{other} -x $(git config http.https://git.test/team/app.proxy)",
+                                                [*CLAUDE, "--allow-domain", "lfs.git.test"])
 
 
 def lfs(scheme):
@@ -109,10 +114,11 @@ def lfs(scheme):
     shell("git lfs push origin main", works=False)
     assert list(forge.objects.values()) == [b"theirs\n"]
     host("cordon allow --git-push")
-    seen = shell("GIT_CURL_VERBOSE=1 LFS_DEBUG_HTTP=1 GIT_TRACE=1 git lfs push origin main")
+    seen = shell("GIT_CURL_VERBOSE=1 LFS_DEBUG_HTTP=1 GIT_TRACE=1 git push origin main")
     assert forge.objects[hashlib.sha256(b"mine\n").hexdigest()] == b"mine\n"
     assert "made-up" not in seen and LOGIN[6:] not in seen
     shell.end()
+    assert not pathlib.Path(".git/hooks/pre-push").exists()
     if scheme == "ssh":
         # LFS on a host of its own, which is known from the first answer on.
         (OUTSIDE / "lfs-server").write_text("https://lfs.git.test")
@@ -185,7 +191,8 @@ def day(scheme):
     url = set_up(scheme)
     use_gpg() if scheme == "https" else sign_with_ssh()
     host(f"""git lfs install --skip-repo; mkdir .husky; echo node_modules > .gitignore
-        echo 'echo checked >> .git/checked' > .husky/pre-commit; echo '{{"mcpServers": {{}}}}' > .mcp.json
+        echo 'echo checked >> node_modules/checked' > .husky/pre-commit; echo '{{"mcpServers": {{}}}}' > .mcp.json
+        echo 'git lfs pre-push "$@"' > .husky/pre-push
         npm pack --silent --pack-destination . {os.environ["HUSKY"]}
         echo '{{"scripts": {{"prepare": "husky"}}, "devDependencies": {{"husky": "file:'$(echo husky-*.tgz)'"}}}}' > package.json
         git add -A; git commit -qm project; git push -q""")
@@ -193,9 +200,9 @@ def day(scheme):
               url("team/app"))
 
     shell = Session([*PUSHING, "agent/*"])
-    shell("npm install --offline --no-audit --no-fund; git checkout -qb agent/work")
+    shell("npm install --offline --no-audit --no-fund --no-update-notifier; git checkout -qb agent/work")
     shell("git lfs track '*.bin'; head -c 100000 /dev/urandom > model.bin; echo work > f; git add -A; git commit -qm work")
-    assert shell("cat .git/checked").split() == ["checked"]
+    assert shell("cat node_modules/checked").split() == ["checked"]
     shell("git fetch -q; git rebase origin/main; test -f f; git diff --quiet origin/main HEAD -- .mcp.json")
     shell("git commit -qa --allow-empty -m more; git diff --quiet origin/main HEAD -- .mcp.json")
     assert shell("git log --format=%G? origin/main..").split() == ["G", "G"]

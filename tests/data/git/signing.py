@@ -28,6 +28,7 @@ def check_signs_nothing_else(call):
 
 def gpg():
     use_gpg()
+    host("gpgconf --kill all")
     check_signs()
     assert [(each["kind"], each["subject"]) for each in events("git_sign")] == [("commit", "signed"), ("tag", "release")]
     assert "signed" in host("cordon audit show --last").stdout
