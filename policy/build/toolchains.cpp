@@ -16,8 +16,9 @@ namespace {
 
 constexpr std::array kPrefixParts{"bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg"};
 // Not for ~/.local, whose share/ is where applications keep the user's data.
-constexpr std::array kOwnPrefixParts{
-    "share", "versions", "conf", "jmods", "release", "ssl/cacert.pem", "ssl/cert.pem", "ssl/openssl.cnf", "conda-meta"};
+constexpr std::array kOwnPrefixParts{"share",        "versions",        "conf",      "boot",
+                                     "init.d",       "jmods",           "release",   "ssl/cacert.pem",
+                                     "ssl/cert.pem", "ssl/openssl.cnf", "conda-meta"};
 constexpr std::array kGoRootParts{"pkg", "src", "api", "go.env", "VERSION"};
 // Launchers that link elsewhere are followed only in small directories, so that start-up stays flat.
 constexpr std::size_t kMostLaunchers = 512;
