@@ -4,6 +4,7 @@
 
 #include "cli/output/output.h"
 #include "policy/build/network_report.h"
+#include "policy/build/toolchain_rules.h"
 #include "policy/rules/commands.h"
 #include "policy/rules/git_access.h"
 
@@ -99,8 +100,10 @@ std::string policy_text(const Policy& policy, const HostEnv& host, const HostAbi
   for (const Grant& grant : policy.files.grants) rule(access_name(grant.access), grant.path, grant.origin);
   for (const SocketGrant& grant : policy.files.sockets) rule("socket", grant.path, grant.origin);
   for (const Restriction& restriction : policy.files.restrictions) {
-    rule(restriction.hides ? "hide" : "protect", restriction.pattern.text(), restriction.origin);
+    const char* hiding = restriction.substitute == Substitute::masked ? "mask" : "hide";
+    rule(restriction.hides ? hiding : "protect", restriction.pattern.text(), restriction.origin);
   }
+  for (const std::string& path : copied_files(policy.files)) rule("copy", path, Origin::own("without its secrets"));
   return text;
 }
 

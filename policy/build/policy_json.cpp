@@ -4,6 +4,7 @@
 
 #include "policy/build/network_report.h"
 #include "policy/build/rights.h"
+#include "policy/build/toolchain_rules.h"
 #include "policy/rules/git_access.h"
 
 namespace cordon {
@@ -98,6 +99,12 @@ Json policy_json(const Policy& policy, const HostAbilities& host, const Guarante
   result["grants"] = grants_json(policy.files);
   result["protect"] = restrictions_json(policy.files, false);
   result["hide"] = restrictions_json(policy.files, true);
+  Strings masks;
+  for (const Restriction& rule : policy.files.restrictions) {
+    if (rule.substitute == Substitute::masked) masks.push_back(rule.pattern.text());
+  }
+  result["mask"] = texts(masks);
+  result["copies"] = texts(copied_files(policy.files));
   result["unix_sockets"] = sockets_json(policy.files);
   result["network"] = network_json(policy.network);
   result["git"] = git_json(policy);

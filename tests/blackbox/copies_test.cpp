@@ -65,6 +65,8 @@ TEST_CASE("a tool's config is a copy that cannot change, and a run cannot plant 
   CHECK(result.out == "ignore-scripts=true\nmy-secret=masked-by-cordon-not-the-real-secret\n");
   CHECK_HAS(result.err, "left out of ~/.npmrc");
   CHECK(world.read(npmrc) == text);
+  CHECK_HAS(world.run({"--dry-run"}, "true").out, "copy      ~/.npmrc");
+  CHECK_HAS(world.run({"--watch", "writes"}, "true").err, "the settings in ~/.npmrc do not apply");
   CHECK(!world.has(world.home + "/.pip/pip.conf"));
   CHECK(world.run({"--read-file", npmrc, "--bypass-protection", npmrc}, "cat ~/.npmrc").out == text);
 
