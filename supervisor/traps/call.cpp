@@ -14,7 +14,6 @@
 
 #include "base/file.h"
 #include "child/ruleset.h"
-#include "supervisor/traps/cpu_tie.h"
 
 namespace cordon {
 namespace {
@@ -157,9 +156,6 @@ Fd Call::copy_fd(int fd) {
 int Call::add_fd(int fd, bool close_on_exec) const {
   const seccomp_notif_addfd request{
       .id = id(), .srcfd = static_cast<unsigned>(fd), .newfd_flags = close_on_exec ? O_CLOEXEC : 0U};
-  // The caller is still in its call when this is undone, so it cannot tell.
-  std::optional<CpuTie> tie;
-  if (hands_over_on_this_cpu) tie.emplace(thread(), ::sched_getcpu());
   return checked(static_cast<int>(TEMP_FAILURE_RETRY(::ioctl(listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &request))));
 }
 
@@ -179,8 +175,6 @@ void Call::let_caller_run() const {
                                     .flags = SECCOMP_ADDFD_FLAG_SETFD,
                                     .srcfd = static_cast<unsigned>(harmless.get()),
                                     .newfd = std::numeric_limits<int>::max()};
-  std::optional<CpuTie> tie;
-  if (hands_over_on_this_cpu) tie.emplace(thread(), ::sched_getcpu());
   TEMP_FAILURE_RETRY(::ioctl(listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &request));
 }
 
