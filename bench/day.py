@@ -114,6 +114,9 @@ def compare(bench: Bench, job: Job, project: Path) -> None:
     for name in list(prefixes)[1:]:
         target = job.target if name == "-p claude" else None
         bench.report(f"{job.title}, {name}", paired_ratio(times[name], times["bare"]), "x bare", at_most=target)
+    for flags in bench.variants:
+        ratio = paired_ratio(times[f"-p claude {flags}"], times["-p claude"])
+        bench.report(f"{job.title}, with {flags}", ratio, "x without", at_most=1.2 if flags == "--rollback" else None)
 
 
 def start_up(bench: Bench) -> None:

@@ -178,9 +178,7 @@ class FileJournal final : public RollbackJournal {
       layout_ = {};
       ending_.change_count = write_overview();
       if (record_.turns().size() > 1) ending_.change_count = list_changes(Baseline(record_, 0)).size();
-      // A journal that has its end has all its contents.
-      syncer_.stop();
-      record_.objects().sync();
+      sync_contents();
       record_.end_run(ending_.change_count);
       syncer_.finish();
       record_.close();
@@ -193,6 +191,7 @@ class FileJournal final : public RollbackJournal {
   void finish_restore(bool had_problems) override {
     finished_ = true;
     watch_.finish();
+    sync_contents();
     record_.end_restore(had_problems);
     syncer_.finish();
     record_.close();
@@ -212,6 +211,12 @@ class FileJournal final : public RollbackJournal {
       if (broken_ != 0) throw SystemFailure{broken_};
       action();
     });
+  }
+
+  // So that a journal that has its last line has all its contents.
+  void sync_contents() {
+    syncer_.stop();
+    record_.objects().sync();
   }
 
   // The caller holds the mutex, as for the next five.

@@ -6,12 +6,14 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
-#include "base/sha256.h"
+#include "audit/disk.h"
 #include "base/file.h"
 #include "base/interruption.h"
 #include "base/path.h"
 #include "base/random.h"
+#include "base/sha256.h"
 #include "rollback/entry.h"
 
 namespace cordon {
@@ -127,8 +129,11 @@ std::string ObjectStore::save_packed(int file, std::uint64_t size) {
 }
 
 // `fill` returns the name of what it has in fact written.
-std::string ObjectStore::save_loose(const std::string& name, const std::function<std::string(int copy)>& fill) {
-  if (exists(join_path(directory_, name))) return name;
+std::string ObjectStore::save_loose(const std::string& name, std::uint64_t size,
+                                    const std::function<std::string(int copy)>& fill) {
+  // A power cut may have left one that is cut short.
+  const auto known = link_status_of(join_path(directory_, name));
+  if (known && std::cmp_equal(known->st_size, size)) return name;
   const std::string temporary = join_path(directory_, "incoming-" + random_hex(6));
   const Fd copy = create(temporary, O_EXCL);
   try {
@@ -147,7 +152,7 @@ std::string ObjectStore::save_range(int file, std::uint64_t offset, std::uint64_
   if (thread_is_ending()) throw SystemFailure{EINTR};
   const FileState before = state_of(file);
   const std::string name = digest_of(file, offset, length);
-  return save_loose(name, [&](int copy) {
+  return save_loose(name, length, [&](int copy) {
     copy_range(file, offset, length, copy, 0);
     // Something may be writing to the file, and a write does not always show in its times at once.
     constexpr std::int64_t kSettled = 60'000'000'000;
@@ -162,7 +167,7 @@ std::string ObjectStore::save(int file, std::uint64_t size) {
   if (size <= kLargestWhole) return save_range(file, 0, size);
   const std::string list = list_pieces(size, std::bind_front(&ObjectStore::save_range, this, file));
   const std::string name = sha256_hex(list);
-  save_loose(name, [&](int copy) -> const std::string& {
+  save_loose(name, list.size(), [&](int copy) -> const std::string& {
     insist(write_all(copy, list));
     return name;
   });
@@ -215,7 +220,8 @@ void ObjectStore::sync() {
     const Fd object = open_path(join_path(directory_, name), O_RDONLY);
     insist(object && ::fdatasync(object.get()) == 0);
   }
-  ::fsync(open_path(directory_, O_RDONLY | O_DIRECTORY).get());
+  sync_path(directory_);
+  if (!std::exchange(own_name_synced_, true)) sync_path(std::string(parent_path(directory_)));
 }
 
 void ObjectStore::share(const std::string& pool) const {

@@ -37,7 +37,7 @@ class ObjectStore {
 
   Fd create(const std::string& name, int flags);
   std::string save_packed(int file, std::uint64_t size);
-  std::string save_loose(const std::string& name, const std::function<std::string(int copy)>& fill);
+  std::string save_loose(const std::string& name, std::uint64_t size, const std::function<std::string(int copy)>& fill);
   std::string save_range(int file, std::uint64_t offset, std::uint64_t length);
   void visit_verified(const std::string& name, std::uint64_t size, const PartVisitor& visit) const;
 
@@ -46,6 +46,7 @@ class ObjectStore {
   Fd pack_;
   std::map<std::string, std::uint64_t> packed_;  // offsets of the latest ones
   bool pack_changed_ = false;
+  bool own_name_synced_ = false;
   Strings unsynced_;
 };
 

@@ -11,6 +11,7 @@
 #include "policy/rules/host_runs.h"
 #include "rollback/diff.h"
 #include "rollback/overview.h"
+#include "rollback/repository.h"
 #include "rollback/restore.h"
 
 namespace cordon {
@@ -32,6 +33,13 @@ std::optional<std::string> text_of(const Baseline& baseline, const Sighting& fil
   if (file.state.size > kLargestDiffed) return std::nullopt;
   std::string text = baseline.read(file, kLargestDiffed);
   return text.find('\0') == std::string::npos ? std::optional(std::move(text)) : std::nullopt;
+}
+
+bool concerns_host(const Change& change) {
+  const std::string_view name = base_name(change.path);
+  const bool makes_bare_repository =
+      name == "HEAD" && change.kind == Change::Kind::deleted && git_dir_of(change.path).empty();
+  return name == ".git" || makes_bare_repository || host_run_kind(change.path);
 }
 
 // A whole restore takes itself, and all that it undid, out of the history.
@@ -83,7 +91,7 @@ Strings revived_host_files(const Baseline& baseline, const Changes& changes) {
   Strings paths;
   std::optional<Baseline> start;
   for (const Change& change : changes) {
-    if (baseline.number() == 0 || change.kind == Change::Kind::created || !host_run_kind(change.path)) continue;
+    if (baseline.number() == 0 || change.kind == Change::Kind::created || !concerns_host(change)) continue;
     const FileState wanted = baseline.before(change.path);
     if (wanted.is_directory() && change.kind != Change::Kind::renamed) continue;
     if (!start) start.emplace(baseline.record(), 0);

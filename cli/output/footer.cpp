@@ -200,7 +200,7 @@ std::string footer_text(const Policy& policy, const HostEnv& host, const RunOutc
     text += refusals(policy, host, outcome) + failures(policy, host, outcome) + failure_hints(policy, host, outcome);
   text += cautions(host, outcome);
   if (outcome.rollback_changes.value_or(0) > 0) {
-    text += heading(fmt::format("{} changed; to undo: cordon rollback restore {}",
+    text += heading(fmt::format("{} changed; `cordon undo` takes back the last turn, `cordon rollback restore {}` all",
                                 counted(*outcome.rollback_changes, "path"), outcome.id));
   }
   if (outcome.recorded) text += heading("recorded; see `cordon audit show " + outcome.id + "`");

@@ -282,9 +282,11 @@ TEST_CASE("what cordon writes on git's behalf is undone too", "[user-only]") {
 TEST_CASE("a restore names what it brings back for the host to run", "[user-only]") {
   const World world;
   world.write(".npmrc", "the user's");
-  CHECK_STATUS(world.run(kRollback, "echo planted > .envrc; cordon rollback mark; rm .envrc .npmrc"), 0);
+  CHECK_STATUS(
+      world.run(kRollback, "echo planted > .envrc; git init -q r; cordon rollback mark; rm -rf .envrc .npmrc r"), 0);
   const std::string told = world.cordon({"undo", "--dry-run"}).err;
   CHECK_HAS(told, "brings back the run's own .envrc");
+  CHECK_HAS(told, "brings back the run's own r/.git/config");
   CHECK_LACKS(told, ".npmrc");
 }
 
