@@ -42,8 +42,8 @@ Answer answer_path(const Policy& policy, const Question& question) {
     verdict.reason += ", though the names in it can be listed";
   }
   // Without traps the kernel alone decides, and it knows nothing of these rules.
-  const bool unguarded =
-      verdict.rule == Rule::protected_ || (verdict.rule == Rule::hidden && policy.files.hides_by_name);
+  const bool unguarded = verdict.rule == Rule::protected_ || verdict.rule == Rule::git_directory ||
+                         (verdict.rule == Rule::hidden && policy.files.hides_by_name);
   if (policy.watch == Watch::none && unguarded && decide_file(policy.files, traced.path, access).grant != nullptr) {
     verdict = {.allowed = true,
                .rule = Rule::waived,

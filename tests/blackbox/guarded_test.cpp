@@ -85,7 +85,7 @@ TEST_CASE("what the host would run is protected by default, and one rule can be 
   check_attempts(world, {"--bypass-protection", ".mcp.json"}, {writes[0]}, "ok");
   check_attempts(world, {"--watch", "none"}, writes, "ok");
   CHECK_HAS(world.run({}, "echo {} > .claude/settings.local.json").err,
-            "review them\n  ~/project/.claude/settings.local.json");
+            "see `cordon review`\n  changed  ~/project/.claude/settings.local.json");
 }
 
 TEST_CASE("a hidden path in a writable tree cannot be read, even one that appears later", "[guarantee]") {

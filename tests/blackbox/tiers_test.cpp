@@ -202,7 +202,7 @@ TEST_CASE("status and resolve say what is in force and why", "[user-only]") {
   const Json status = query(world, {"isolation", "status", "--json"});
   CHECK(status["tier"] == "sandbox");
   CHECK(status["isolates_versions"] == false);
-  CHECK(status["guarantees"].size() == 8);
+  CHECK(status["guarantees"].size() == kGuarantees.size());
   for (const Json& guarantee : status["guarantees"]) CHECK(guarantee["standing"] == "enforced");
 
   const Json usual = query(world, {"policy", "resolve", "--json", "--session-id", "nightly"});
