@@ -48,8 +48,8 @@ SearchPlan plan_search(const Policy& policy) {
 std::string words_for_model(const ReviewItem& item) {
   const std::string path = shell_word(item.path.substr(0, kLongestText));
   if (item.kind != Kind::held)
-    return "The git hooks that were just installed are held: the user's own git runs them only once the user accepts "
-           "them with `cordon review`.";
+    return "The git hooks that were just installed are held until the user accepts them with `cordon review`. "
+           "They run inside this sandbox, except where the user has a hook of the same name.";
   return fmt::format(
       "The change to {} is NOT in effect ({}): the file is protected and is as it was. It is held until the user "
       "accepts it with `cordon review`.{}",
