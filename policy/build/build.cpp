@@ -84,6 +84,7 @@ void build_environment(Policy& policy, const Settings& settings, const HostEnv& 
   }
   if (!settings.broker.tools.empty() && !policy.shims.empty())
     environment.emplace("BASH_ENV", join_path(policy.public_dir(), kBashStartFile));
+  drop_outer_git_access(environment);
   environment["CORDON_SANDBOX"] = mode_name(policy.mode);
   if (policy.cwd != host.cwd) environment["PWD"] = policy.cwd;
 }
@@ -268,6 +269,8 @@ Policy build_policy(const Settings& asked, const HostEnv& host, const Strings& a
   if (!asked.command_options.empty()) replace_inner_sandbox(policy);
   add_toolchains(policy, asked, host);
   if (serves_git) add_git_access(policy, asked, host);
+  if (!serves_git && !asked.git.push.empty())
+    policy.notices.emplace_back("--git-push has no effect without a supervisor, or in a container");
   return policy;
 }
 

@@ -51,6 +51,17 @@ bool needs_git_access(const Policy& policy, const Settings& settings, const Host
          (!policy.network.routes.empty() && any_config_says(host, config, {"helper"}));
 }
 
+void drop_outer_git_access(Environment& environment) {
+  const auto found = environment.find("GIT_CONFIG_PARAMETERS");
+  if (found == environment.end()) return;
+  std::string& list = found->second;
+  for (const std::string& ending : {git_signing_config({}) + "'", git_remotes_config({}) + "'"}) {
+    const std::size_t at = list.find(ending);
+    const std::size_t start = at == std::string::npos ? at : list.rfind("'include.path=", at);
+    if (start != std::string::npos) list.erase(start, at + ending.size() + 1 - start);
+  }
+}
+
 void check_push_glob(const Sourced& glob) {
   const std::string& text = glob.value;
   const bool is_usable = !text.empty() && text.size() <= kLongestGlob && printable(text) == text &&

@@ -29,9 +29,13 @@ std::shared_ptr<const GitAccess> GitHost::access() const {
 }
 
 void GitHost::reload() {
+  const Policy& policy = current_policy(session);
+  // The sandbox could then have changed the config unseen.
+  if (policy.watch == Watch::none || policy.waivers.has(Guarantee::protect) || policy.waivers.has(Guarantee::handover))
+    return;
   const std::lock_guard lock(mutex_);
   GitAccess fresh = *access_;
-  read_git_settings(fresh, session.policy, session.host, session.writable);
+  read_git_settings(fresh, policy, session.host, session.writable);
   access_ = std::make_shared<const GitAccess>(std::move(fresh));
 }
 
@@ -82,7 +86,7 @@ void GitHost::refuse(const Request& request, const Denial& denial) const {
   session.log.refused(request.requester.policy->name, denial, request.requester.pid);
   const Fix& fix = denial.verdict.fix;
   throw Error(denial.operation == Operation::sign ? "git-not-signed" : "git-remote-refused",
-              denial.operation.name() + " " + denial.target + " was refused: " + denial.verdict.reason,
+              "cannot " + denial.operation.name() + " " + denial.target + ": " + denial.verdict.reason,
               fix ? "the user can run: `cordon allow " + run_label(session.run) + " " + fix.text() + "`" : "",
               kExitDenied);
 }

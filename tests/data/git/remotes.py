@@ -159,6 +159,8 @@ def added_remote(scheme):
     host(f"cordon review --reject; git remote set-url --push origin no_push")
     refused(f"git config --unset remote.origin.pushurl; {COMMIT} mine; git push origin main", PUSHING)
     refused("git push origin main", PUSHING)
+    host("cordon review --reject")
+    refused(f"git remote add unseen {url('team/lib')}; {fetch} unseen", [*CLAUDE, "--watch", "none"])
     # Nor does a repository that a run made have any.
     host("mkdir ../new")
     os.chdir("../new")

@@ -68,6 +68,7 @@ def choices():
     assert signature() == "N"
     assert "git.sign is false" in refused(f"{COMMIT} asked -S", profile(git={"sign": False}))
     assert "set git.sign" in refused(f"{COMMIT} default", [])
+    inside("cordon wrap -- git status")
     inside(f"{COMMIT} brokered; git verify-commit HEAD", ["-p", "git-ssh"])
     assert signature() == "G"
     # Another program, as 1Password's is. Only the user's own config may name one.
