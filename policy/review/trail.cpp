@@ -106,12 +106,12 @@ RunTrail::RunTrail(ReviewStore store, std::string run, Strings trees, SearchPlan
 }
 
 void RunTrail::append(char letter, const std::string& text) {
-  if (!write_all(file_.get(), letter + text + '\0'))
+  if (!unsaved_ && !write_all(file_.get(), letter + text + '\0'))
     throw_errno("file-not-written", "write " + trail_path(store_, run_));
 }
 
 void RunTrail::begin() {
-  if (file_) return;
+  if (file_ || unsaved_) return;
   // It is locked before it has its name.
   const std::string unnamed = store_.make("trails") + "/." + run_;
   Fd file = open_path(unnamed, O_WRONLY | O_CREAT | O_TRUNC, 0600);
@@ -144,6 +144,12 @@ void RunTrail::before_change(const std::string& path) {
   if (!exists(path) && ++kept_by_kind_[host_run_kind(path).value_or(0)] > kMostNewOfAKind &&
       !is_git_config_file(path)) {
     return add_arrived(std::string(parent_path(path)));
+  }
+  // A changed remote must be on record, or a later run would give it credentials.
+  if (unsaved_ && !is_git_config_file(path)) {
+    if (unsaved_->size() < kMostDirectories)
+      unsaved_->try_emplace(path, ReviewItem{.path = path, .content = content, .runs = {run_}});
+    return;
   }
   const Fd store_lock = store_.lock();
   add_run(store_, run_, {.path = path, .content = content});
@@ -207,9 +213,21 @@ void RunTrail::keep_tips(const Tips& tips) {
 
 bool RunTrail::search() {
   const std::lock_guard lock(mutex_);
+  if (unsaved_) {
+    for (const auto& [path, reason] : search_project(plan_))
+      unsaved_->try_emplace(
+          path, ReviewItem{.path = path, .content = {Content::Kind::unknown}, .reason = reason, .runs = {run_}});
+  }
   if (!file_) return false;
   save_finds(store_, run_, plan_);
   return true;
+}
+
+std::vector<ReviewItem> RunTrail::unsaved() const {
+  std::vector<ReviewItem> items;
+  if (!unsaved_) return items;
+  for (const auto& [path, item] : *unsaved_) items.push_back(item);
+  return items;
 }
 
 void RunTrail::end() {

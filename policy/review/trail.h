@@ -40,6 +40,11 @@ class RunTrail {
   // `trees` are where the run could leave a repository.
   RunTrail(ReviewStore store, std::string run, Strings trees, SearchPlan plan);
 
+  // For a host where cordon has no state that it can write. Call it first.
+  void keep_in_memory() { unsaved_.emplace(); }
+  // After the search, the changed items of such a run.
+  std::vector<ReviewItem> unsaved() const;
+
   // Whether before_change has anything to do.
   static bool is_watched(const std::string& path);
   // Keeps what a file that the host may run or trust holds now.
@@ -64,6 +69,7 @@ class RunTrail {
   const std::string run_;
   std::mutex mutex_;
   Fd file_;
+  std::optional<std::map<std::string, ReviewItem>> unsaved_;
   std::set<std::string> trees_;
   SearchPlan plan_;
   std::set<std::string> kept_;

@@ -45,6 +45,17 @@ SearchPlan plan_search(const Policy& policy) {
   return plan;
 }
 
+// False in a HOME that cannot be written, where a run with --no-audit needs nothing else.
+bool make_root(const HostEnv& host) {
+  const std::string root = ReviewStore::root(host.state_dir());
+  try {
+    make_directories(root);
+  } catch (const Error&) {
+    return false;
+  }
+  return ::access(root.c_str(), W_OK) == 0;
+}
+
 std::string words_for_model(const ReviewItem& item) {
   const std::string path = shell_word(item.path.substr(0, kLongestText));
   if (item.kind != Kind::held)
@@ -63,9 +74,12 @@ class Review : public Service {
       : session_(session),
         store_(session.host.state_dir(), review_project(session.policy.workspace, session.policy.repository)),
         trail_(store_, session.run.id, searched_trees(session.policy, session.host), plan_search(session.policy)) {
+    const bool has_state = make_root(session.host);
+    if (!has_state) trail_.keep_in_memory();
     // A .git file that a sandbox left may name somebody else's repository.
     if (const std::optional<GitLayout>& repository = session.policy.repository;
-        repository && session.policy.may_write(repository->confirmed ? repository->git_dir : repository->common_dir)) {
+        has_state && repository &&
+        session.policy.may_write(repository->confirmed ? repository->git_dir : repository->common_dir)) {
       known_.emplace(store_, *repository, git_);
     }
     held_.reset(new HeldChanges{session.policy, session.run.id, store_, trail_, known_ ? &*known_ : nullptr,
@@ -73,8 +87,7 @@ class Review : public Service {
                                   session.log.refused(session.policy.name, denial, 0);
                                 }});
     try {
-      make_directories(ReviewStore::root(session.host.state_dir()));
-      if (exists(store_.directory())) resume();
+      if (has_state && exists(store_.directory())) resume();
     } catch (const Error& error) {
       if (error.code() == "review-damaged") throw;
     }
@@ -126,12 +139,20 @@ class Review : public Service {
     try {
       if (unsearched_) throw Error("review-failed", "cordon's state cannot be written", "");
       const bool changed = trail_.search();
+      std::vector<Concern> unsaved;
+      for (const ReviewItem& item : trail_.unsaved()) {
+        if (std::optional<Concern> concern = weigh(item, store_.project())) unsaved.push_back(std::move(*concern));
+      }
+      sort_concerns(unsaved);
+      list(unsaved, outcome.to_review);
+      if (!unsaved.empty())
+        outcome.warnings.emplace_back("cordon's state cannot be written, so check those files by hand");
       if (!changed && !resumed_) return;
       remove_hook_stubs(store_);
       if (known_) known_->excuse_checkouts(session_.run.id);
       if (known_ && changed_repository_) save_committed(store_, session_.run.id, session_.policy, *known_, git_);
       end_trail();
-      if (changed) list(outcome.to_review);
+      if (changed) list(gather_concerns(store_), outcome.to_review);
     } catch (const Error& error) {
       outcome.warnings.push_back(std::string("what the run left for the host to run is unchecked: ") + error.what());
     }
@@ -172,8 +193,8 @@ class Review : public Service {
     if (item.kind != Kind::hook || item.content.is(Content::Kind::file)) tell_model(session_, words_for_model(item));
   }
 
-  void list(Strings& lines) const {
-    for (const Concern& concern : gather_concerns(store_)) {
+  void list(const std::vector<Concern>& concerns, Strings& lines) const {
+    for (const Concern& concern : concerns) {
       if (concern.minor || std::ranges::count(concern.item.runs, session_.run.id) == 0) continue;
       const std::string& path = concern.item.path;
       lines.push_back(fmt::format(

@@ -88,6 +88,18 @@ TEST_CASE("no flood pushes a warning out", "[user-only]") {
   CHECK_HAS(waiting(world), "changed .claude/commands/520\n");
 }
 
+TEST_CASE("without a state directory git still commits, and the footer names what changed", "[user-only]") {
+  World world;
+  world.init_git();
+  world.environment["XDG_STATE_HOME"] = world.write(world.outside + "/file", "") + "/state";
+  const Result result =
+      world.run({"--no-audit"},
+                "echo x > .npmrc && git add -A && git commit -qm x && ! git remote add o https://git.example.test/a");
+  CHECK_STATUS(result, 0);
+  CHECK_HAS(result.err, "changed  ~/project/.npmrc: ");
+  CHECK_HAS(result.err, "it could not be kept for review");
+}
+
 TEST_CASE("a remote that a run added or changed waits for review", "[user-only]") {
   const World world;
   world.init_git();
