@@ -56,15 +56,23 @@ Subprocess GitHost::program(const std::string& name, const Strings& arguments) c
   return request;
 }
 
+bool GitHost::is_writable(const std::string& path) const {
+  const CanonicalPath traced = trace_path(path);
+  // ~/.ssh stays hidden in a writable HOME, and /dev/null holds nothing.
+  const auto is_open = [&](const std::string& each) {
+    const Restriction* rule = decide_file(current_policy(session).files, each, Access::write).restriction;
+    return each != "/dev/null" && session.writable(each) && (rule == nullptr || !rule->hides);
+  };
+  return is_open(traced.path) || std::ranges::any_of(traced.links, is_open);
+}
+
 void GitHost::require_unwritable(const std::string& command) const {
   std::string words = command;
   std::ranges::replace_if(words, [](char c) { return contains("\t\n!'\"=;|&<>()", {&c, 1}); }, ' ');
   for (const std::string& word : split(words, ' ')) {
     if (!word.starts_with('/') && !word.starts_with("~/") && !word.starts_with("$HOME/")) continue;
     const std::size_t slash = word.find('/');
-    const CanonicalPath traced = trace_path((slash == 0 ? "" : session.host.home) + word.substr(slash));
-    if (is_within(traced.path, "/dev") && !is_within(traced.path, "/dev/shm")) continue;
-    if (!session.writable(traced.path) && std::ranges::none_of(traced.links, session.writable)) continue;
+    if (!is_writable((slash == 0 ? "" : session.host.home) + word.substr(slash))) continue;
     throw Error("helper-failed", "your git config names " + word + ", which a sandbox can change",
                 "keep it outside the writable paths", kExitDenied);
   }

@@ -23,6 +23,8 @@ class GitHost {
   Subprocess program(const std::string& name, const Strings& arguments) const;
   // The same for a command line of the user's, which a shell reads.
   Subprocess shell(const std::string& command, const Strings& arguments) const;
+  // Whether a sandbox could change what an absolute path leads to.
+  bool is_writable(const std::string& path) const;
   // Throws Error if a word of the command is a path that a sandbox can write.
   void require_unwritable(const std::string& command) const;
 

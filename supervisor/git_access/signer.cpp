@@ -77,15 +77,16 @@ std::string GitSigner::list_for_sandbox(const char* key) const {
   const Session& session = host_.session;
   const std::string name = host_.access()->get(std::string("gpg.ssh.") + key).value_or("");
   if (!name.starts_with('/') && !name.starts_with("~/")) return "";
-  const CanonicalPath traced = trace_path(name.starts_with('/') ? name : session.host.home + name.substr(1));
-  if (session.writable(traced.path) || std::ranges::any_of(traced.links, session.writable)) return "";
+  const std::string spelled = name.starts_with('/') ? name : session.host.home + name.substr(1);
+  if (host_.is_writable(spelled)) return "";
+  const std::string path = canonical_path(spelled);
   const FilePolicy& files = session.policy.files;
   for (const auto* rules : {&files.restrictions, &files.inactive}) {
     for (const Restriction& rule : *rules) {
-      if (rule.hides && rule.lifting != Lifting::by_bypass && rule.reach(traced.path) == Reach::covered) return "";
+      if (rule.hides && rule.lifting != Lifting::by_bypass && rule.reach(path) == Reach::covered) return "";
     }
   }
-  const auto text = try_read_file(traced.path, kLargestSignerList);
+  const auto text = try_read_file(path, kLargestSignerList);
   if (!text || contains(*text, "PRIVATE KEY")) return "";
   const std::string copy = join_path(parent_path(git_signing_config(session.policy)), key);
   replace_file(copy, *text);

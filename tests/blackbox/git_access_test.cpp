@@ -50,6 +50,11 @@ TEST_CASE("ssh-keygen signs the user's commits and tags and nothing else, with i
   check_signing("ssh");
 }
 
+TEST_CASE("gpgsm signs with the user's certificate", "[user-only]") {
+  need_program("gpgsm");
+  check_signing("x509");
+}
+
 TEST_CASE("the profile decides on signing, and only the user's own config names the program", "[user-only]") {
   check_signing("choices");
 }

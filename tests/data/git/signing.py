@@ -61,6 +61,18 @@ def ssh():
     assert "if the key is locked" in refused(f"{COMMIT} locked")
 
 
+def x509():
+    host("""mkdir -m 700 ~/.gnupg; cd ~/.gnupg; echo disable-crl-checks > gpgsm.conf
+        printf 'Key-Type: RSA\\nKey-Length: 2048\\nKey-Usage: sign, cert\\nSerial: random\\nName-DN: CN=Test\\n' > wanted
+        printf 'Name-Email: test@example.test\\n%%no-protection\\n' >> wanted
+        echo | gpgsm --batch --pinentry-mode loopback --passphrase-fd 0 -a --generate-key wanted | gpgsm -q --import
+        echo $(gpgsm -K --with-colons | grep -m1 ^fpr | cut -d: -f10) S relax > trustlist.txt; gpgconf --kill all
+        git config --global gpg.format x509; git config --global user.signingkey test@example.test
+        git config --global commit.gpgsign true""")
+    atexit.register(subprocess.run, ["gpgconf", "--kill", "all"])
+    check_signs()
+
+
 def choices():
     use_ssh_key()
     sign_with_ssh()
@@ -68,6 +80,7 @@ def choices():
     assert signature() == "N"
     assert "git.sign is false" in refused(f"{COMMIT} asked -S", profile(git={"sign": False}))
     assert "set git.sign" in refused(f"{COMMIT} default", [])
+    inside(f"{COMMIT} wide; git verify-commit HEAD", [*CLAUDE, "--allow", str(HOME)])
     inside("cordon wrap -- git status")
     inside(f"{COMMIT} brokered; git verify-commit HEAD", ["-p", "git-ssh"])
     assert signature() == "G"
