@@ -82,6 +82,10 @@ TEST_CASE("instruction files above the project are read", "[user-only]") {
   check_case("credentials.py", {"instructions"});
 }
 
+TEST_CASE("settings that are set aside for a save stay in place, and the save is judged", "[user-only]") {
+  check_case("credentials.py", {"settings_set_aside"});
+}
+
 TEST_CASE("an agent cannot have its editor act on the host", "[user-only]") {
   check_case("credentials.py", {"editor"});
 }

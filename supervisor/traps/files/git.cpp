@@ -92,6 +92,7 @@ std::optional<Reply> answer(TrapContext& context, Call& call, const FileAttempt&
 
 std::optional<Reply> answer_for_git(TrapContext& context, Call& call, const FileAttempt& attempt) {
   if (context.services.held == nullptr || !attempt.target.parent || attempt.target.error != 0) return std::nullopt;
+  if (sets_settings_aside(context, attempt)) return Reply::done();
   try {
     return answer(context, call, attempt);
   } catch (const Error& error) {

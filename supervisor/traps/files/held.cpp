@@ -153,6 +153,13 @@ Reply open_judged_copy(TrapContext& context, Call& call, const FileAttempt& open
   return Reply::inject(std::move(copy), (open.flags & O_CLOEXEC) != 0);
 }
 
+bool sets_settings_aside(const TrapContext& context, const FileAttempt& attempt) {
+  if (attempt.kind != Kind::rename || attempt.flags != 0 || !attempt.source->is(S_IFREG)) return false;
+  const std::string& path = attempt.source->path;
+  return attempt.target.path == path + ".orig" && find_settings_file(path) != nullptr &&
+         find_default_protection(context, path) != nullptr && exists(path + ".tmp");
+}
+
 std::optional<Reply> answer_for_settings(TrapContext& context, Call& call, const FileAttempt& attempt) {
   const Resolved& target = attempt.target;
   const SettingsFile* file = find_settings_file(target.path);

@@ -63,6 +63,8 @@ void apply_content(TrapContext& context, Call& call, const Resolved& target, con
 Reply open_judged_copy(TrapContext& context, Call& call, const FileAttempt& open,
                        std::function<std::optional<Content>(const Content& before, Content after)> judge);
 std::optional<Reply> answer_for_settings(TrapContext& context, Call& call, const FileAttempt& attempt);
+// qwen writes FILE.tmp, moves FILE to FILE.orig, and renames the first. The move is passed over, and the rename judged.
+bool sets_settings_aside(const TrapContext& context, const FileAttempt& attempt);
 
 // In held_hooks.cpp.
 std::optional<Reply> answer_for_installer(TrapContext& context, Call& call, const FileAttempt& attempt);

@@ -310,6 +310,15 @@ def instructions():
     assert (HOME / "CLAUDE.md").read_text() == "from above"
 
 
+def settings_set_aside():
+    path = write(".qwen/settings.json", {"mcpServers": {}})
+    move = "python3 -c 'import os, sys; os.rename(*sys.argv[1:])'"
+    for content in '{"mcpServers": {}, "ui": {"theme": "Ayu"}}', '{"mcpServers": {"a": {}}}':
+        inside(["-p", "qwen"], f"echo '{content}' > {path}.tmp && {move} {path} {path}.orig && {move} {path}.tmp {path}")
+        assert json.loads(path.read_text()) == {"mcpServers": {}, "ui": {"theme": "Ayu"}}
+    assert "Permission denied" in inside(["-p", "qwen"], f"mv {path} {path}.orig", status=1).err
+
+
 def editor():
     agent = write("project/an-acp", """#!/usr/bin/env python3
 import json, sys
@@ -331,6 +340,7 @@ sys.stdin.read()
     finish(process)
     assert "true" not in json.dumps(seen_offer) and "cordon refused" in answer["error"]["message"] and len(text) == 3000000
     assert process.out == "" and "fs/read_text_file" in process.err
+    assert "acp-unfiltered" in run(["cordon", "wrap", "--", str(agent)], status=125).err
 
 
 main(globals())

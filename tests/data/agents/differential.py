@@ -108,6 +108,8 @@ def same(agent, login):
     for request in services.requests:
         assert KEY.encode() not in request.body
         assert "cordon-phantom" not in request.target + str(request.fields), (request.host, request.target)
+    if f"{agent} {login}" == "qwen plan":
+        assert "$version" in (HOME / ".qwen/settings.json").read_text(), "its settings are not saved"
     assert b"You are running inside cordon" in last.body
     has_hooks = agent != "gemini" or ".gemini/settings.json" in files
     assert (b"it is closed on purpose" if has_hooks else b"cordon why --recent") in last.body
