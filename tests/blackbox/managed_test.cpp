@@ -55,7 +55,7 @@ TEST_CASE("a managed policy refuses a right above it by every way in", "[user-on
   CHECK(world.has("ran"));
 }
 
-TEST_CASE("managed paths stay hidden and protected whatever the user gives", "[user-only]") {
+TEST_CASE("managed paths stay hidden and protected whatever the user gives", "[guarantee]") {
   ManagedWorld world;
   world.write(world.home + "/payroll/data", "secret");
   world.write("deploy.sh", "original");
