@@ -97,6 +97,7 @@ Json policy_json(const Policy& policy, const HostAbilities& host, const Guarante
   result["guarantees"] = guarantee_names(guarantees, Standing::enforced);
   result["waived"] = guarantee_names(guarantees, Standing::waived);
   result["grants"] = grants_json(policy.files);
+  result["list_ancestors"] = !policy.files.listed_above.empty();
   result["protect"] = restrictions_json(policy.files, false);
   result["hide"] = restrictions_json(policy.files, true);
   Strings masks;

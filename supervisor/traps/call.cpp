@@ -14,6 +14,7 @@
 
 #include "base/file.h"
 #include "child/ruleset.h"
+#include "supervisor/traps/cpu_tie.h"
 
 namespace cordon {
 namespace {
@@ -156,6 +157,7 @@ Fd Call::copy_fd(int fd) {
 int Call::add_fd(int fd, bool close_on_exec) const {
   const seccomp_notif_addfd request{
       .id = id(), .srcfd = static_cast<unsigned>(fd), .newfd_flags = close_on_exec ? O_CLOEXEC : 0U};
+  const std::optional<CpuTie> tie = SharedCpu::with(thread());
   return checked(static_cast<int>(TEMP_FAILURE_RETRY(::ioctl(listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &request))));
 }
 
@@ -175,6 +177,7 @@ void Call::let_caller_run() const {
                                     .flags = SECCOMP_ADDFD_FLAG_SETFD,
                                     .srcfd = static_cast<unsigned>(harmless.get()),
                                     .newfd = std::numeric_limits<int>::max()};
+  const std::optional<CpuTie> tie = SharedCpu::with(thread());
   TEMP_FAILURE_RETRY(::ioctl(listener_, SECCOMP_IOCTL_NOTIF_ADDFD, &request));
 }
 

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "child/kernel_abi.h"
+#include "supervisor/traps/cpu_tie.h"
 
 namespace cordon {
 namespace {
@@ -56,7 +57,8 @@ Receivers::~Receivers() {
 // UNTIL Linux 6.6: the ioctl fails.
 void Receivers::set_parallel(bool parallel) {
   wanted_ = parallel ? cpus_ : 1;
-  ::ioctl(listener_, abi::kNotifySetFlags, wanted_ == 1 ? abi::kNotifySyncWakeUp : 0);
+  const bool single = wanted_ == 1;
+  shares_cpu_ = ::ioctl(listener_, abi::kNotifySetFlags, single ? abi::kNotifySyncWakeUp : 0) == 0 && single;
 }
 
 void Receivers::manage(const std::atomic<bool>& stopping) {
@@ -129,6 +131,7 @@ void Receivers::receive() {
     if (idle_.exchange(false) || ending_) ::eventfd_write(alarm_.get(), 1);
     if (error != 0) continue;
     if (last_caller_.exchange(notification.pid) != notification.pid) ++caller_changes_;
+    SharedCpu::choose(shares_cpu_);
     handle_(notification);
   }
 }

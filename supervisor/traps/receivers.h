@@ -52,6 +52,7 @@ class Receivers {
   std::atomic<std::uint64_t> received_ = 0;
   std::atomic<std::uint32_t> last_caller_ = 0;
   std::atomic<unsigned> caller_changes_ = 0;
+  std::atomic<bool> shares_cpu_ = false;
   std::atomic<bool> idle_ = false;
   std::atomic<bool> ending_ = false;
 
