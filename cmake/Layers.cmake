@@ -12,8 +12,8 @@ function(cordon_layer name)
   add_library(${target} ${kind} ${sources})
   # What runs once in a run gains nothing from -O2, which takes half as long again to compile.
   set(cold ${sources})
-  list(FILTER cold INCLUDE REGEX "^(cli/.*|(tiers|broker|policy/(profile|build|formats|toolchains)|supervisor(/(services|sessions|approvals|git_access))?)/[^/]*)$")
-  list(FILTER cold EXCLUDE REGEX "/run_log\\.cpp$")
+  list(FILTER cold EXCLUDE REGEX
+    "/run_log\\.cpp$|^(base|child|proxy|rollback|policy/rules|supervisor/(traps|terminal))/|^audit/((write|read|verify)/)?[^/]*$")
   set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
   target_link_libraries(${target} PUBLIC ${CORDON_LAYER_BELOW} ${LAYER_LIBRARIES})
   set(CORDON_LAYER_BELOW ${target} PARENT_SCOPE)

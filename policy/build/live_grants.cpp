@@ -203,7 +203,7 @@ LiveGrants settle_port(const GrantContext& /*context*/, const LiveGrant& grant) 
 
 void add_port(auto& network, const LiveGrant& grant, const Origin& origin) {
   if (const auto range = port_range(grant.value, origin))
-    (grant.flag == Fix::open_port ? network.open_ports : network.listen_ports).push_back(*range);
+    (grant.flag == Fix::Flag::open_port ? network.open_ports : network.listen_ports).push_back(*range);
 }
 
 void widen_port(Policy& policy, const HostEnv& /*host*/, const LiveGrant& grant) {
