@@ -283,8 +283,7 @@ TEST_CASE("cleanup takes ids, and removes the caches of deleted workspaces", "[u
 TEST_CASE("the last run is the one that ran last, whatever the clock said", "[user-only]") {
   const Audited world;
   need_program("faketime");
-  world.bare("faketime -f +1d cordon run --rollback -- touch first");
-  REQUIRE(world.has("first"));
+  CHECK_STATUS(world.bare("faketime -f +1d cordon run --rollback -- touch first"), 0);
   const std::string first = world.store.run_ids().at(0);
   const std::string second = world.record({"--rollback"}, "touch second");
   REQUIRE(second < first);
