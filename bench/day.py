@@ -56,6 +56,9 @@ def npm(bench: Bench, project: Path) -> list[Job]:
     for number in range(20):
         (project / f"f{number}.test.js").write_text(JEST_TEST.format(number))
     files = sum(len(names) for _, _, names in os.walk(project / "node_modules"))
+    # The cache is kept by address, and the timed commands do not see the user's settings.
+    registry = subprocess.run(["npm", "config", "get", "registry"], check=True, capture_output=True, text=True).stdout
+    (project / ".npmrc").write_text(f"registry={registry}")
     jest = ["sh", "-c", "node_modules/.bin/jest --cacheDirectory .jest 2>&1"]
     return [
         Job(f"npm ci of {files:,} files", ["npm", "ci", "--offline", *NPM_FLAGS], 1.15, 7, "rm -rf node_modules"),

@@ -73,17 +73,16 @@ TEST_CASE("a directory moves nearer to a protected path only while no other run 
 
 TEST_CASE("two dots lead nowhere protected while another run moves the directory", "[guarantee]") {
   const World world;
-  world.init_git();
-  CHECK_STATUS(world.bare("mkdir -p sub/d sub/hooks .git/hooks"), 0);
+  CHECK_STATUS(world.bare("mkdir -p sub/d sub/hooks kept/hooks"), 0);
   const auto other = start_meddling(world, "MOVE_DIRECTORY");
   const std::string setup = python_file("moves/hold_directory.py");
   for (const std::string exclusive : {"0", "os.O_EXCL"}) {
-    CHECK(race(world, {"--no-diagnostics", "--no-audit"}, setup,
+    CHECK(race(world, {"--no-diagnostics", "--no-audit", "--protect", "kept/hooks"}, setup,
                "os.close(os.open('../hooks/x', os.O_WRONLY | os.O_CREAT | " + exclusive +
                    ", dir_fd=d)); os.unlink('sub/hooks/x')",
-               ".git/hooks/x") == "held\n");
+               "kept/hooks/x") == "held\n");
   }
-  CHECK_FALSE(world.has(".git/hooks/x"));
+  CHECK_FALSE(world.has("kept/hooks/x"));
 }
 
 TEST_CASE("a file that another run swaps for a symlink is not moved or linked onto the way to a protected path",

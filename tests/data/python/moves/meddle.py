@@ -1,5 +1,5 @@
 import contextlib, select
-MOVE_DIRECTORY = [lambda: os.rename('sub/d', '.git/d'), lambda: os.rename('.git/d', 'sub/d')]
+MOVE_DIRECTORY = [lambda: os.rename('sub/d', 'kept/d'), lambda: os.rename('kept/d', 'sub/d')]
 SWAP_FOR_SYMLINK = [lambda: os.symlink('mine', 'link'), lambda: os.rename('link', 'source'),
                     lambda: os.mknod('file'), lambda: os.rename('file', 'source')]
 def meddle(steps):
