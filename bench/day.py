@@ -49,8 +49,9 @@ def make(bench: Bench, project: Path) -> list[Job]:
 
 def npm(bench: Bench, project: Path) -> list[Job]:
     (project / "package.json").write_text("{}")
-    # The one step that needs the registry, and so the user's own settings.
-    if subprocess.run(["npm", "install", *NPM_FLAGS, *NPM_PACKAGES], cwd=project, check=False).returncode != 0:
+    # Only these need the registry, and so the user's own settings. The second caches what `npm ci` asks for.
+    steps = ["install", *NPM_PACKAGES], ["ci"]
+    if any(subprocess.run(["npm", *step, *NPM_FLAGS], cwd=project, check=False).returncode != 0 for step in steps):
         print("skipped: npm could not fetch " + ", ".join(NPM_PACKAGES))
         return []
     for number in range(20):
