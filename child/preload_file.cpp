@@ -1,10 +1,11 @@
 #include "child/preload_file.h"
 
-#include <sys/mman.h>
+#include <sys/file.h>
 #include <sys/statvfs.h>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/memory_file.h"
 #include "base/path.h"
 
 namespace cordon {
@@ -23,7 +24,10 @@ Fd store(const std::string& directory, const std::string& path) {
     Fd file = open_if_intact(path);
     if (!file) {
       make_directories(directory);
-      replace_file(path, preload_image().bytes, 0400);
+      // Landlock allows the inode, so a run must not replace the file that another has just made.
+      const Fd lock = open_path(directory, O_RDONLY | O_DIRECTORY);
+      if (::flock(lock.get(), LOCK_EX) != 0) return {};
+      if (!open_if_intact(path)) replace_file(path, preload_image().bytes, 0400);
       file = open_if_intact(path);
     }
     struct statvfs mount{};
@@ -49,12 +53,7 @@ std::shared_ptr<const PreloadFile> PreloadFile::provide(const Plan& plan, const 
 }
 
 Fd PreloadFile::open_copy() {
-  static const Fd copy = [] {
-    Fd memory(::memfd_create("cordon-preload", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-    const bool sealed = memory && write_all(memory.get(), preload_image().bytes) &&
-                        ::fcntl(memory.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) == 0;
-    return sealed ? std::move(memory) : Fd();
-  }();
+  static const Fd copy = memory_file(preload_image().bytes, O_RDONLY);
   return open_path(own_fd_path(copy.get()), O_RDONLY);
 }
 
