@@ -306,8 +306,9 @@ class Restorer {
     if (state_at(origin).is_directory()) vacate(origin);
     if (layout_.origin_of(origin) != origin) layout_.adopt(origin, {});
     prepare_to_replace(origin);
-    // If a kill leaves it, the next restore removes it.
-    const std::string temporary = ".cordon-restore-" + baseline_.record().info().id;
+    // If a kill leaves it, it is a file that this turn made. A later restore may bring it back, so needs another name.
+    const RollbackRecord& record = baseline_.record();
+    const std::string temporary = ".cordon-restore-" + record.info().id + "-" + std::to_string(record.turns().size());
     announce(join_path(parent_path(origin), temporary));
     const Entry entry = Entry::at(origin, kChange);
     ::unlinkat(entry.directory(), temporary.c_str(), 0);
