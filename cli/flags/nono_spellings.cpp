@@ -28,7 +28,6 @@ constexpr auto kRenamed = std::to_array<Spelling>({
     {"--external-proxy", "--upstream-proxy"},
     {"--external-proxy-bypass", "--upstream-bypass"},
     {"--detach", "--detached"},
-    {"setup", "doctor"},
 });
 
 constexpr std::string_view kNoPacks = "cordon downloads no packs, but reads those that nono has installed";
