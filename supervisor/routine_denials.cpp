@@ -14,10 +14,9 @@ constexpr std::array kRoutineReads{"/sys/*",        "/proc/*",         "/dev",  
                                    "~/.zshrc",      "~/.zprofile",     "~/.inputrc",     "~/.terminfo*",
                                    "~/.curlrc",     "~/.wgetrc",       "~/.lesshst",     "~/.config/dconf/*"};
 constexpr std::array kRoutineWrites{
-    "/proc/*",          "/sys/*",        "*/__pycache__",
-    "*/__pycache__/*",  "~/.*_history*", "~/.lesshs*",
-    "~/.viminfo*",      "~/.wget-hsts",  "/var/cache/fontconfig*",
-    "/var/cache/man/*", "*.swpx",        };
+    "/proc/*",     "/sys/*",       "*/__pycache__",          "*/__pycache__/*",  "~/.*_history*", "~/.lesshs*",
+    "~/.viminfo*", "~/.wget-hsts", "/var/cache/fontconfig*", "/var/cache/man/*", "*.swpx",
+};
 // What agents try among their protected plug-ins at each start. An install that the user asked for is not among them.
 constexpr std::array kRoutineUpkeep{"*/extensions/extension-enablement.json*", "*/plugins/marketplace-move-*.lock",
                                     "*/plugins/marketplaces/anthropics-claude-plugins-official..*"};

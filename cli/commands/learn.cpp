@@ -64,8 +64,8 @@ class DraftWriter : public RunPrinter {
 
   void on_end(const PreparedRun& run, const RunOutcome& outcome) override {
     RunPrinter::on_end(run, outcome);
-    const Proposal proposal =
-        propose_rules(notable_denials(run.policy, run.host, outcome.findings), outcome.exit_status != 0, run.policy, run.host);
+    const Proposal proposal = propose_rules(notable_denials(run.policy, run.host, outcome.findings),
+                                            outcome.exit_status != 0, run.policy, run.host);
     const std::string rules = add_rules(proposal, draft_.profile);
     draft_.save();
     std::string text =

@@ -18,7 +18,8 @@ bool is_adapter(std::string_view word) {
 bool starts_acp(const Settings& settings, const Strings& argv) {
   if (argv.empty()) return false;
   const std::string_view command = base_name(argv[0]);
-  const auto package = std::find_if(argv.begin() + 1, argv.end(), [](const auto& word) { return !word.starts_with('-'); });
+  const auto package =
+      std::find_if(argv.begin() + 1, argv.end(), [](const auto& word) { return !word.starts_with('-'); });
   const bool by_runner = (command == "npx" || command == "bunx") && package != argv.end();
   if (is_adapter(by_runner ? *package : command)) return true;
   if (!by_runner && settings.profile == "default") return false;
@@ -47,7 +48,9 @@ Strings files_above(const std::string& workspace, const Strings& names) {
 bool speaks_acp(const Settings& settings, const Policy& policy) {
   if (!policy.confined() || !(settings.acp || starts_acp(settings, policy.argv))) return false;
   if (policy.tier == Tier::sandbox && settings.supervised) return true;
-  throw Error("acp-unfiltered", "over ACP the agent could have the editor act on the host, and only `cordon run` in the sandbox tier filters that",
+  throw Error("acp-unfiltered",
+              "over ACP the agent could have the editor act on the host, and only `cordon run` in the sandbox tier "
+              "filters that",
               "use `cordon run --tier sandbox`");
 }
 

@@ -27,6 +27,7 @@ struct Proposal {
 };
 
 // Never a hidden or protected path, a directory that holds one, a device or a socket. Looks at the disk.
-Proposal propose_rules(const std::vector<Denial>& denials, bool command_failed, const Policy& policy, const HostEnv& host);
+Proposal propose_rules(const std::vector<Denial>& denials, bool command_failed, const Policy& policy,
+                       const HostEnv& host);
 
 }  // namespace cordon

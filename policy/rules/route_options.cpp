@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/path.h"
 #include "base/error.h"
+#include "base/path.h"
 
 namespace cordon {
 

@@ -105,7 +105,8 @@ Json claude_settings(const Wiring& wiring, const std::string& given) {
   }
   const std::string path = canonical_path(join_path(wiring.policy.cwd, given));
   // On leaving, Claude Code prints a command to resume that names the file of a run that has ended.
-  if (is_within(path, parent_path(wiring.policy.run_dir)) && path.ends_with("/hooks/claude-settings.json") && !exists(path))
+  if (is_within(path, parent_path(wiring.policy.run_dir)) && path.ends_with("/hooks/claude-settings.json") &&
+      !exists(path))
     return Json::object();
   Json settings = users_file(wiring, path);
   anchor_permission_rules(settings, parent_path(path));

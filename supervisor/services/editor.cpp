@@ -95,7 +95,8 @@ class EditorFilter : public Service {
     if (inward_.waiting.size() < kLongestAcpMessage) inward_.waiting += verdict.for_agent;
     if (verdict.for_agent.empty()) return;
     const Verdict refusal{.rule = Rule::outside_process, .reason = "the editor would act outside the sandbox"};
-    session_.log.refused(session_.policy.name, {Operation::request("ACP"), verdict.refused.substr(0, kLongestShownMethod), refusal}, 0);
+    session_.log.refused(session_.policy.name,
+                         {Operation::request("ACP"), verdict.refused.substr(0, kLongestShownMethod), refusal}, 0);
   }
 
   void relay() {
@@ -122,7 +123,8 @@ class EditorFilter : public Service {
     if (ended) inward_ = {};
     std::array fds{readable(inward_), readable(outward_), writable(inward_), writable(outward_),
                    pollfd{ended ? -1 : ended_.get(), POLLIN, 0}};
-    if (::poll(fds.data(), fds.size(), !ended ? -1 : outward_.waiting.empty() ? 0 : kLastWordsMilliseconds) == 0) return false;
+    if (::poll(fds.data(), fds.size(), !ended ? -1 : outward_.waiting.empty() ? 0 : kLastWordsMilliseconds) == 0)
+      return false;
     if (fds[0].revents != 0) inward_.read([this](std::string_view line) { inward_.waiting += acp_for_agent(line); });
     if (fds[1].revents != 0) outward_.read([this](std::string_view line) { from_agent(line); });
     inward_.write();
