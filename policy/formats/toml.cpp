@@ -3,6 +3,9 @@
 // Debian has no static library.
 #define TOML_HEADER_ONLY 1
 #define TOML_MAX_NESTED_VALUES 64
+// One of its assertions fails on a malformed table name, which it goes on to refuse. NDEBUG would have clang assume it.
+#undef NDEBUG
+#define TOML_ASSERT(condition) static_cast<void>(0)
 #include <toml++/toml.h>
 
 #include <algorithm>

@@ -127,6 +127,8 @@ TEST_CASE("entries that went with their runs leave a mark in the ledger") {
 }
 
 TEST_CASE("a want of descriptors is no damage") {
+  const char* host = std::getenv("CORDON_TEST_HOST");
+  if (host != nullptr && host == std::string_view("sanitized")) skip("UBSan needs descriptors of its own");
   const Machine world;
   world.record();
   for (rlim_t spare = 0; spare < 8; ++spare) {
