@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(cordon VERSION 0.1.0 LANGUAGES CXX)
+project(cordon VERSION 0.2.0 LANGUAGES CXX)
 
 option(CORDON_TESTS "Build the tests" ON)
 option(CORDON_STATIC_LIBS "Link every library but libc statically, which shortens start-up" ON)
