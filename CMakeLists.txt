@@ -43,7 +43,9 @@ endif()
 add_executable(cordon cli/main.cpp)
 target_link_libraries(cordon PRIVATE cordon_cli)
 if(CORDON_STATIC_LIBS AND NOT CORDON_SANITIZE)
-  target_link_options(cordon PRIVATE -static-libstdc++ -static-libgcc)
+  target_sources(cordon PRIVATE packaging/old_glibc.cpp)
+  target_link_options(cordon PRIVATE -static-libstdc++ -static-libgcc
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/packaging/old_glibc.map)
 endif()
 
 include(packaging/Install.cmake)

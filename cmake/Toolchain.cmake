@@ -25,17 +25,6 @@ endif()
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_link_options(-pie LINKER:-z,relro,-z,now,-z,noexecstack,--gc-sections,--as-needed)
 
-# Packed relocations are fewer pages to read at each start. Some linkers take the flag and make what glibc will not load.
-if(NOT CMAKE_CROSSCOMPILING)
-  include(CheckSourceRuns)
-  set(CMAKE_REQUIRED_LINK_OPTIONS -pie LINKER:-z,pack-relative-relocs,--fatal-warnings)
-  check_source_runs(CXX "int main() {}" CORDON_RUNS_PACKED_RELOCATIONS)
-  unset(CMAKE_REQUIRED_LINK_OPTIONS)
-endif()
-if(CORDON_RUNS_PACKED_RELOCATIONS)
-  add_link_options(LINKER:-z,pack-relative-relocs)
-endif()
-
 if(CORDON_FUZZ)
   if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
     message(FATAL_ERROR "CORDON_FUZZ needs clang; scripts/fuzz sets it up")

@@ -1,10 +1,12 @@
 include(GNUInstallDirs)
 
 install(TARGETS cordon)
-install(FILES README.md TYPE DOC)
-install(FILES LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(FILES packaging/apparmor/cordon DESTINATION ${CMAKE_INSTALL_DATADIR}/cordon/apparmor)
+
+# For packaging/pack.
+file(WRITE ${PROJECT_BINARY_DIR}/generated/target "${PROJECT_VERSION} ${CMAKE_SYSTEM_PROCESSOR}\n")
 
 # Installs what `cordon ARGN` prints as DESTINATION, so that it cannot differ from the program.
 function(cordon_install_output destination)
@@ -12,7 +14,7 @@ function(cordon_install_output destination)
   cmake_path(GET destination PARENT_PATH directory)
   set(output ${PROJECT_BINARY_DIR}/generated/${name})
   list(JOIN ARGN " " arguments)
-  install(CODE "execute_process(COMMAND \"$<TARGET_FILE:cordon>\" ${arguments}
+  install(CODE "execute_process(COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} \"$<TARGET_FILE:cordon>\" ${arguments}
     OUTPUT_FILE \"${output}\" COMMAND_ERROR_IS_FATAL ANY)")
   install(FILES ${output} DESTINATION ${directory})
   # Left behind by `sudo cmake --install`, it would stop the next install by an ordinary user.

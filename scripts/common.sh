@@ -2,6 +2,7 @@
 # Shared by the other scripts: installing packages and building.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+declare -A debian_architecture=([x86_64]=amd64 [aarch64]=arm64)
 
 # Installs those of the named Debian packages that are missing. This is the only use of sudo.
 install_packages() {
@@ -18,17 +19,27 @@ install_packages() {
     as_root=(sudo)
     echo "using sudo, only to install: ${missing[*]}" >&2
   fi
+  for package in "${missing[@]}"; do
+    [[ $package != *:* ]] || "${as_root[@]}" dpkg --add-architecture "${package#*:}"
+  done
   "${as_root[@]}" apt-get update -qq >&2 </dev/null
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
 }
 
-install_build_packages() {
+# Prints the packages of the libraries that each architecture has its own build of.
+library_packages() {
   # Debian 12's default Boost is too old. Later releases' static OpenSSL needs the compression libraries.
   local by_release=(libboost-dev zlib1g-dev libzstd-dev)
   if grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; then by_release=(libboost1.81-dev); fi
-  install_packages g++ cmake ninja-build "${by_release[@]}" libseccomp-dev nlohmann-json3-dev libssl-dev libcli11-dev \
-    libsodium-dev libfmt-dev libidn2-dev libunistring-dev libyaml-dev libpugixml-dev libtomlplusplus-dev catch2
+  echo "${by_release[@]}" libseccomp-dev libssl-dev libsodium-dev libfmt-dev libidn2-dev libunistring-dev libyaml-dev \
+    libpugixml-dev
+}
+
+install_build_packages() {
+  local libraries
+  read -ra libraries < <(library_packages)
+  install_packages g++ cmake ninja-build "${libraries[@]}" nlohmann-json3-dev libcli11-dev libtomlplusplus-dev catch2
 }
 
 # build DIRECTORY 'TARGET...' [CMAKE OPTION...]. Prints to stderr, and nothing if all is up to date.
@@ -40,4 +51,14 @@ build() {
     cmake -S "$root" -B "$directory" -G Ninja "$@" >&2 </dev/null
   fi
   ninja -C "$directory" -j "$(nproc)" "${targets[@]}" </dev/null | { grep -v '^ninja: \(Entering\|no work\)\|Re-checking globbed' || true; } >&2
+}
+
+# build_cross ARCHITECTURE 'TARGET...' builds in build-ARCHITECTURE.
+build_cross() {
+  local architecture=$1 libraries
+  read -ra libraries < <(library_packages)
+  install_packages "g++-${architecture/_/-}-linux-gnu" qemu-user-static \
+    "${libraries[@]/%/:${debian_architecture[$architecture]}}"
+  build "$root/build-$architecture" "$2" -DCMAKE_SYSTEM_NAME=Linux "-DCMAKE_SYSTEM_PROCESSOR=$architecture" \
+    "-DCMAKE_CXX_COMPILER=$architecture-linux-gnu-g++" "-DCMAKE_CROSSCOMPILING_EMULATOR=qemu-$architecture-static"
 }

@@ -41,5 +41,11 @@ endforeach()
 configure_file(Register.cmake.in Register.cmake @ONLY)
 set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/Register.cmake)
 
+if(NOT CORDON_SANITIZE)
+  add_test(NAME "packages: every format is packed" COMMAND sh -c [[rm -rf "$1/packages" && "$0" "$1" "$1/packages"]]
+    ${PROJECT_SOURCE_DIR}/packaging/pack ${PROJECT_BINARY_DIR})
+  set_tests_properties("packages: every format is packed" PROPERTIES FIXTURES_SETUP packages)
+endif()
+
 add_test(NAME layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-layers ${PROJECT_BINARY_DIR}
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

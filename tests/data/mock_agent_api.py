@@ -7,9 +7,10 @@ import json
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from agents.models import ANSWER, message_events, tool_results
+
 COMMAND, LOG = sys.argv[1:3]
 MORE_STEPS = json.loads(sys.argv[3]) if len(sys.argv) > 3 else []
-ANSWER = "task finished"
 
 
 def responses(request):
@@ -26,26 +27,10 @@ def responses(request):
 
 
 def messages(request):
-    blocks = [block for m in request["messages"] if isinstance(m["content"], list) for block in m["content"]]
-    results = [block["content"] for block in blocks if block["type"] == "tool_result"]
+    results = tool_results(request)
     names = {tool["name"].lower(): tool["name"] for tool in request.get("tools", [])}
-    steps = [("bash", {"command": COMMAND, "description": "task"}), *MORE_STEPS]
-    if len(results) >= len(steps) or not names:
-        block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": ANSWER}, "end_turn"
-    else:
-        tool, arguments = steps[len(results)]
-        block, stop = {"type": "tool_use", "id": f"t{len(results)}", "name": names[tool], "input": {}}, "tool_use"
-        delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
-    usage = {"input_tokens": 1, "output_tokens": 1}
-    message = {"id": "m", "type": "message", "role": "assistant", "model": "mock", "content": [], "usage": usage}
-    return results, [
-        {"type": "message_start", "message": message},
-        {"type": "content_block_start", "index": 0, "content_block": block},
-        {"type": "content_block_delta", "index": 0, "delta": delta},
-        {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage},
-        {"type": "message_stop"},
-    ]
+    left = [("bash", {"command": COMMAND, "description": "task"}), *MORE_STEPS][len(results):]
+    return results, message_events((names[left[0][0]], left[0][1]) if left and names else None, len(results))
 
 
 class Handler(BaseHTTPRequestHandler):

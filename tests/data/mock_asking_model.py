@@ -10,8 +10,9 @@ import sys
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from agents.models import ANSWER, message_events, tool_results
+
 DIRECTORY, STEPS = sys.argv[1], json.loads(sys.argv[2])
-ANSWER = "task finished"
 
 
 def strings(value):
@@ -46,26 +47,12 @@ def responses(request):
 
 
 def messages(request):
-    blocks = [block for m in request["messages"] if isinstance(m["content"], list) for block in m["content"]]
-    done = sum(block["type"] == "tool_result" for block in blocks)
+    done = len(tool_results(request))
     names = {tool["name"].lower(): tool["name"] for tool in request.get("tools", [])}
     if names:
         arrive(done, request)
-    block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": ANSWER}, "end_turn"
-    if names and done < len(STEPS) and all(prompt in json.dumps(request["messages"]) for prompt in STEPS[done][2:]):
-        tool, arguments = STEPS[done][:2]
-        block, stop = {"type": "tool_use", "id": f"t{done}", "name": names[tool], "input": {}}, "tool_use"
-        delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
-    usage = {"input_tokens": 1, "output_tokens": 1}
-    message = {"id": f"m{done}", "type": "message", "role": "assistant", "model": "mock", "content": [], "usage": usage}
-    return [
-        {"type": "message_start", "message": message},
-        {"type": "content_block_start", "index": 0, "content_block": block},
-        {"type": "content_block_delta", "index": 0, "delta": delta},
-        {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage},
-        {"type": "message_stop"},
-    ]
+    is_due = names and done < len(STEPS) and all(prompt in json.dumps(request["messages"]) for prompt in STEPS[done][2:])
+    return message_events((names[STEPS[done][0]], STEPS[done][1]) if is_due else None, done)
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -58,6 +58,7 @@ void prepare_stage() {
   fs::create_directories(stage + "/bin");
 #ifndef CORDON_UNIT_TESTS
   stage_tree(CORDON_BUILD_DIR "/cordon", cordon_path());
+  if (!variable("CORDON_TEST_PACKAGED").empty()) stage_tree(CORDON_BUILD_DIR "/packages", stage + "/packages");
 #endif
   stage_tree(CORDON_BUILD_DIR "/tests/tools", stage + "/bin");
   for (const char* name : {"tests/data", "docs", "profiles", "README.md"}) {

@@ -14,18 +14,20 @@ def shell_call(tools, command):
             return name, arguments | {"command": command}
 
 
-def messages(request, command):
+def tool_results(request):
     blocks = [block for m in request["messages"] if isinstance(m["content"], list) for block in m["content"]]
-    results = [block["content"] for block in blocks if block["type"] == "tool_result"]
-    call = shell_call({tool["name"]: tool.get("input_schema") for tool in request.get("tools", [])}, command)
-    if results or not call:
-        block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": ANSWER}, "end_turn"
-    else:
-        block, stop = {"type": "tool_use", "id": "t0", "name": call[0], "input": {}}, "tool_use"
+    return [block["content"] for block in blocks if block["type"] == "tool_result"]
+
+
+def message_events(call, number):
+    """The Messages API's stream for a call of (tool, arguments), or for the answer if there is none."""
+    block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": ANSWER}, "end_turn"
+    if call:
+        block, stop = {"type": "tool_use", "id": f"t{number}", "name": call[0], "input": {}}, "tool_use"
         delta = {"type": "input_json_delta", "partial_json": json.dumps(call[1])}
     usage = {"input_tokens": 1, "output_tokens": 1}
-    message = {"id": "m", "type": "message", "role": "assistant", "model": "mock", "content": [], "usage": usage}
-    return results, [
+    message = {"id": f"m{number}", "type": "message", "role": "assistant", "model": "mock", "content": [], "usage": usage}
+    return [
         {"type": "message_start", "message": message},
         {"type": "content_block_start", "index": 0, "content_block": block},
         {"type": "content_block_delta", "index": 0, "delta": delta},
@@ -33,6 +35,13 @@ def messages(request, command):
         {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage},
         {"type": "message_stop"},
     ]
+
+
+def messages(request, command, earlier=0):
+    """`earlier` counts the messages that are left out of the request."""
+    results = tool_results(request)
+    call = shell_call({tool["name"]: tool.get("input_schema") for tool in request.get("tools", [])}, command)
+    return results, message_events(None if results else call, earlier + len(request["messages"]))
 
 
 def responses(request, command):
