@@ -261,6 +261,16 @@ TEST_CASE("the gh-readonly profile lets the real gh read with a token, and not d
   CHECK_LACKS(list.out + list.err, "made-up-real-token");
   CHECK_STATUS(lab.run({"--profile", "gh-readonly"}, "gh repo delete owner/name --yes"), 126);
   CHECK_LACKS(lab.seen(), "DELETE");
+
+  // The proxy holds by itself, where the arguments' rules let `gh api` through.
+  std::string profile = lab.read(source_path("profiles/gh-readonly.json"));
+  profile.replace(profile.find("\"search\""), 8, "\"api\"");
+  const Strings with_api{"--profile", lab.write(lab.outside + "/with-api.json", profile)};
+  const std::string before = lab.seen();
+  CHECK_HAS(lab.run(with_api, "gh api graphql -f query='mutation { x }'").err, "403");
+  CHECK_LACKS(lab.seen().substr(before.size()), "POST");
+  lab.run(with_api, "gh api graphql -f query='query { x }'");
+  CHECK_HAS(lab.seen().substr(before.size()), "POST api.github.com/graphql");
 }
 
 TEST_CASE("with git-ssh as well, gh finds the repository through a git that only reads", "[user-only]") {
