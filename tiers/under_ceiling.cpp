@@ -30,6 +30,21 @@ bool forbids(const Ceiling& ceiling, Feature feature) {
   return above_ceiling(&ceiling, Right::of(feature)).has_value();
 }
 
+void switch_off_forbidden(const Ceiling& ceiling, Settings& settings) {
+  Strings lost;
+  const auto is_forbidden = [&](Feature feature, bool is_on) {
+    const bool forbidden = forbids(ceiling, feature);
+    if (forbidden && is_on) lost.emplace_back(feature_name(feature));
+    return forbidden;
+  };
+  const bool opens_urls = settings.open_urls.allow_localhost || !settings.open_urls.allow_origins.empty();
+  if (is_forbidden(Feature::open_urls, opens_urls)) settings.open_urls = {};
+  if (is_forbidden(Feature::tool_config, settings.tool_config)) settings.tool_config = false;
+  if (is_forbidden(Feature::git_signing, settings.git.sign == true)) settings.git.sign = false;
+  if (is_forbidden(Feature::git_fetch, settings.git.fetch)) settings.git.fetch = false;
+  if (!lost.empty()) settings.notices.push_back("the managed policy switches off " + join(lost, ", "));
+}
+
 void drop_saved_approvals(const Ceiling& ceiling, Settings& settings) {
   const bool all = forbids(ceiling, Feature::approvals) || forbids(ceiling, Feature::live_grants);
   std::size_t dropped = 0;
@@ -114,10 +129,7 @@ Settings under_ceiling(Settings settings, std::shared_ptr<const Ceiling> limits)
   }
   if (ceiling.otlp) settings.otlp = ceiling.otlp;
   drop_saved_approvals(ceiling, settings);
-  if (forbids(ceiling, Feature::open_urls)) settings.open_urls = {};
-  if (forbids(ceiling, Feature::tool_config)) settings.tool_config = false;
-  if (forbids(ceiling, Feature::git_signing)) settings.git.sign = false;
-  if (forbids(ceiling, Feature::git_fetch)) settings.git.fetch = false;
+  switch_off_forbidden(ceiling, settings);
   return settings;
 }
 

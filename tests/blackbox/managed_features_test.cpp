@@ -79,6 +79,7 @@ TEST_CASE("pushing, fetching and signing can be forbidden", "[user-only]") {
   const Result trimmed = rights({});
   CHECK_STATUS(trimmed, 0);
   CHECK_LACKS(trimmed.out, "feature git_");
+  CHECK_HAS(world.run({"-p", "claude"}, "true").err, "the managed policy switches off git_signing, git_fetch");
   const LiveShell shell(world, {"-p", "claude"});
   CHECK_HAS(world.cordon({"allow", "--git-push=main"}).err, "does not allow git_push");
 }
