@@ -7,7 +7,7 @@
 namespace cordon {
 
 // A file without a name that holds `text`, as if opened with `flags`. One for reading alone is sealed.
-// Empty on failure, with errno set.
-Fd memory_file(std::string_view text, int flags);
+// `label` shows in /proc. Empty on failure, with errno set.
+Fd memory_file(std::string_view text, int flags, const char* label = "copy");
 
 }  // namespace cordon

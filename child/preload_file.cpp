@@ -1,11 +1,11 @@
 #include "child/preload_file.h"
 
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/statvfs.h>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/memory_file.h"
 #include "base/path.h"
 
 namespace cordon {
@@ -53,13 +53,7 @@ std::shared_ptr<const PreloadFile> PreloadFile::provide(const Plan& plan, const 
 }
 
 Fd PreloadFile::open_copy() {
-  // Its name shows in each program's memory map.
-  static const Fd copy = [] {
-    Fd memory(::memfd_create("cordon-preload", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-    const bool sealed = memory && write_all(memory.get(), preload_image().bytes) &&
-                        ::fcntl(memory.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) == 0;
-    return sealed ? std::move(memory) : Fd();
-  }();
+  static const Fd copy = memory_file(preload_image().bytes, O_RDONLY, "cordon-preload");
   return open_path(own_fd_path(copy.get()), O_RDONLY);
 }
 

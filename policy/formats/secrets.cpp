@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/ascii.h"
 #include "base/phantom.h"
 #include "base/text.h"
 #include "base/wildcard.h"
@@ -32,18 +33,6 @@ constexpr std::array kSecretUrls{"*WEBHOOK*", "*_DSN_"};
 constexpr std::array kSecretGroups{"*_SECRETS_", "*_PASSWORDS_", "*_TOKENS_", "*_KEYS_", "_STRING_DATA_"};
 constexpr std::array kPlainValues{"", "true", "false", "null", "none", "~", "yes", "no", "on", "off", "0", "1"};
 
-bool is_digit(char c) {
-  return c >= '0' && c <= '9';
-}
-bool is_lower(char c) {
-  return c >= 'a' && c <= 'z';
-}
-bool is_upper(char c) {
-  return c >= 'A' && c <= 'Z';
-}
-bool is_alphanumeric(char c) {
-  return is_digit(c) || is_lower(c) || is_upper(c);
-}
 bool is_base64(char c) {
   return is_alphanumeric(c) || c == '+' || c == '/' || c == '-' || c == '_';
 }
