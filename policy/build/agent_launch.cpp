@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/phantom.h"
 
 namespace cordon {
 namespace {
@@ -23,8 +24,9 @@ bool starts_acp(const Settings& settings, const Strings& argv) {
   const bool by_runner = (command == "npx" || command == "bunx") && package != argv.end();
   if (is_adapter(by_runner ? *package : command)) return true;
   if (!by_runner && settings.profile == "default") return false;
+  const auto subcommand = (by_runner ? package : argv.begin()) + 1;
   return std::ranges::count(argv, "--acp") + std::ranges::count(argv, "--experimental-acp") > 0 ||
-         (argv.size() > 1 && argv[1] == "acp");
+         (subcommand != argv.end() && *subcommand == "acp");
 }
 
 }  // namespace
@@ -70,6 +72,24 @@ void replace_inner_sandbox(Policy& policy) {
     argv[i].replace(start, std::string::npos, "danger-full-access");
     policy.notices.push_back("cordon takes the place of codex's " + mode + " sandbox, which cannot start inside it");
   }
+}
+
+void announce_key_question(Policy& policy, const HostEnv& host) {
+  constexpr std::size_t kRememberedLength = 20;
+  constexpr std::size_t kLargestState = std::size_t{64} << 20;
+  const Strings& argv = policy.argv;
+  const auto holds_key = [](const CredentialRoute& route) {
+    return std::ranges::count(route.phantom_variables, "ANTHROPIC_API_KEY") > 0;
+  };
+  if (argv.empty() || base_name(argv[0]) != "claude" || host.get("ANTHROPIC_API_KEY").empty()) return;
+  if (std::ranges::count(argv, "-p") + std::ranges::count(argv, "--print") > 0) return;
+  if (std::ranges::none_of(policy.network.routes, holds_key)) return;
+  const std::string phantom = new_phantom_key("");
+  const std::string ending = phantom.substr(phantom.size() - kRememberedLength);
+  const std::string moved = host.get("CLAUDE_CONFIG_DIR");
+  const auto state = try_read_file(join_path(moved.empty() ? host.home : moved, ".claude.json"), kLargestState);
+  if (!contains(state.value_or(""), ending))
+    policy.notices.push_back("Claude Code may ask about a key ..." + ending + ": it stands in for yours, so say Yes");
 }
 
 }  // namespace cordon

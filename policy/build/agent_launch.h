@@ -18,4 +18,7 @@ bool speaks_acp(const Settings& settings, const Policy& policy);
 // Throws Error if it asks for less than the policy gives.
 void replace_inner_sandbox(Policy& policy);
 
+// Claude Code asks once about each new API key, and suggests No. Adds a notice if it is about to ask about the phantom.
+void announce_key_question(Policy& policy, const HostEnv& host);
+
 }  // namespace cordon

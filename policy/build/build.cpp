@@ -267,6 +267,7 @@ Policy build_policy(const Settings& asked, const HostEnv& host, const Strings& a
   build_files(policy, asked, host);
   settle_watch(policy, asked);
   if (!asked.command_options.empty()) replace_inner_sandbox(policy);
+  announce_key_question(policy, host);
   add_toolchains(policy, asked, host);
   if (serves_git) add_git_access(policy, asked, host);
   if (!serves_git && !asked.git.push.empty())

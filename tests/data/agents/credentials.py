@@ -340,7 +340,8 @@ sys.stdin.read()
     finish(process)
     assert "true" not in json.dumps(seen_offer) and "cordon refused" in answer["error"]["message"] and len(text) == 3000000
     assert process.out == "" and "fs/read_text_file" in process.err
-    assert "acp-unfiltered" in run(["cordon", "wrap", "--", str(agent)], status=125).err
+    for command in [str(agent)], ["npx", "-y", "opencode-ai", "acp"], ["bunx", "@google/gemini-cli", "--acp"]:
+        assert "acp-unfiltered" in run(["cordon", "wrap", "--", *command], status=125).err
 
 
 main(globals())
