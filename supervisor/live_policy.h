@@ -26,6 +26,8 @@ class LivePolicy : public Service {
   const LiveGrants& grants() const { return grants_; }
   void set(LiveGrants grants);
 
+  void finish(RunOutcome& outcome) override { outcome.live_grants = grants_; }
+
  private:
   bool was_ever_writable(const std::string& path) const;
 

@@ -43,8 +43,9 @@ struct RunOutcome {
   int exit_status = 0;
   bool recorded = false;
   RunFindings findings;
-  Strings to_review;       // a printable line for each change that waits for `cordon review`, the gravest first
-  Strings replaced_files;  // granted files that the host replaced, and that were then out of the command's reach
+  std::vector<Fix> live_grants;  // what `cordon allow` had added by the end
+  Strings to_review;             // a printable line for each change that waits for `cordon review`, the gravest first
+  Strings replaced_files;        // granted files that the host replaced, and that were then out of the command's reach
   std::optional<std::size_t> rollback_changes;
   std::vector<Limit> limits_reached;
   std::optional<Error> container_failure;

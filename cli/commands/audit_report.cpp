@@ -98,15 +98,18 @@ std::string tiles(const RunSummary& run, const Activity& activity) {
   const auto tile = [](const std::string& value, const std::string& name) {
     return fmt::format(R"(<div class="tile"><b>{}</b><span class="soft">{}</span></div>)", value, name);
   };
+  const auto count_tile = [&](std::uint64_t count, const char* one, const char* several) {
+    return tile(std::to_string(count), count == 1 ? one : several);
+  };
   std::uint64_t refused = 0;
   for (const Tally* tally : {&run.denials, &run.hosts, &run.tools}) {
     for (const auto& [name, row] : tally->rows) refused += row.routine ? 0 : row.refused;
   }
   return R"(<div class="tiles">)" +
          tile(outcome_of(run), run.duration_ms ? "after " + readable_duration(*run.duration_ms) : "no end recorded") +
-         tile(std::to_string(activity.commands.size()), "commands") +
-         tile(std::to_string(activity.project_files.size() + activity.other_files.size()), "files changed") +
-         tile(std::to_string(run.hosts.total), "network requests") + tile(std::to_string(refused), "refused") +
+         count_tile(activity.commands.size(), "command", "commands") +
+         count_tile(activity.project_files.size() + activity.other_files.size(), "file changed", "files changed") +
+         count_tile(run.hosts.total, "network request", "network requests") + tile(std::to_string(refused), "refused") +
          "</div>\n";
 }
 

@@ -178,6 +178,7 @@ std::string turn_title(const Turn& turn, std::size_t number) {
                        turn.of_chosen_paths ? " of chosen paths" : "", turn.back_to);
   }
   if (turn.kind == Turn::Kind::resumed) return title + ": after the restore";
+  if (number == 0 && turn.label.empty()) return title + ": from the start of the run";
   return turn.label.empty() ? title : title + ": " + printable(turn.label);
 }
 

@@ -1,5 +1,7 @@
 #include "cli/output/advice.h"
 
+#include <algorithm>
+
 #include "base/path.h"
 #include "policy/build/remedy.h"
 #include "policy/rules/commands.h"
@@ -18,7 +20,8 @@ std::string git_advice(const Policy& policy, const Denial& denial) {
              : "";
 }
 
-std::string flag_advice(const CountedDenial& entry, const Policy& policy, const HostEnv& host) {
+std::string flag_advice(const CountedDenial& entry, const Policy& policy, const HostEnv& host,
+                        const std::vector<Fix>& granted) {
   const Verdict& verdict = entry.denial.verdict;
   if (verdict.rule == Rule::nested_sandbox) {
     return "switch the inner one off (Claude Code: \"sandbox\": {\"enabled\": false}; codex: -s danger-full-access; "
@@ -27,13 +30,16 @@ std::string flag_advice(const CountedDenial& entry, const Policy& policy, const 
   if (!verdict.fix) return "";
   if (entry.sandbox != kSessionCaller) return "to allow: widen the policy of the tool " + printable(entry.sandbox);
   const Remedy remedy = remedy_for(entry.denial, policy, host);
-  return remedy ? "to allow: " + remedy.text() : "";
+  if (!remedy) return "";
+  const auto is_granted = [&](const Fix& flag) { return std::ranges::count(granted, flag) > 0; };
+  return (std::ranges::all_of(remedy.flags, is_granted) ? "you then allowed it: " : "to allow: ") + remedy.text();
 }
 
 }  // namespace
 
-Strings advice_for(const CountedDenial& entry, const Policy& policy, const HostEnv& host) {
-  Strings lines{flag_advice(entry, policy, host), git_advice(policy, entry.denial)};
+Strings advice_for(const CountedDenial& entry, const Policy& policy, const HostEnv& host,
+                   const std::vector<Fix>& granted) {
+  Strings lines{flag_advice(entry, policy, host, granted), git_advice(policy, entry.denial)};
   std::erase(lines, "");
   return lines;
 }

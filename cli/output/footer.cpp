@@ -60,7 +60,8 @@ std::vector<CountedDenial> fold(const std::vector<CountedDenial>& denials, const
   return folded;
 }
 
-std::string denial_lines(const std::vector<CountedDenial>& denials, const Policy& policy, const HostEnv& host) {
+std::string denial_lines(const std::vector<CountedDenial>& denials, const Policy& policy, const HostEnv& host,
+                         const std::vector<Fix>& granted = {}) {
   std::string text;
   for (std::size_t i = 0; i < denials.size() && i < kMostLines; ++i) {
     const auto& [denial, count, sandbox] = denials[i];
@@ -70,7 +71,7 @@ std::string denial_lines(const std::vector<CountedDenial>& denials, const Policy
                     host.display(shortened(denial.target)), count > 1 ? fmt::format(" ({} times)", count) : "",
                     sandbox == kSessionCaller ? "" : ", by " + printable(sandbox), printable(shortened(verdict.reason)),
                     verdict.origin.text().empty() ? "" : " (" + printable(verdict.origin.text()) + ")");
-    for (const std::string& help : advice_for(denials[i], policy, host)) {
+    for (const std::string& help : advice_for(denials[i], policy, host, granted)) {
       // Part of a flag would grant some other path.
       if (help.size() <= kLongestAdvice) text += "           " + styled(help, Style::dim, STDERR_FILENO) + "\n";
     }
@@ -109,7 +110,7 @@ std::string refusals(const Policy& policy, const HostEnv& host, const RunOutcome
   std::vector<CountedDenial> lines = fold(denials, host);
   sort_by_gravity(lines);
   return heading(fmt::format("refused {}{}", partial ? "more than " : "", counted(denials.size(), "thing"))) +
-         denial_lines(lines, policy, host);
+         denial_lines(lines, policy, host, outcome.live_grants);
 }
 
 std::string failures(const Policy& policy, const HostEnv& host, const RunOutcome& outcome) {
@@ -130,15 +131,16 @@ std::vector<CountedDenial> unreadable_arguments(const Policy& policy, const Host
   return found;
 }
 
-std::string failure_hints(const Policy& policy, const HostEnv& host, const RunOutcome& outcome) {
+std::string failure_hints(const Policy& policy, const HostEnv& host, const RunOutcome& outcome, bool is_explained) {
   if (outcome.exit_status == 0 || outcome.exit_status == 128 + SIGINT || !outcome.limits_reached.empty()) return "";
   std::string text;
   if (policy.watch < Watch::refusals) {
     const std::vector<CountedDenial> suspects = unreadable_arguments(policy, host, outcome);
     if (!suspects.empty())
       text += heading("the command names paths that it may not read") + denial_lines(suspects, policy, host);
-    text += heading(fmt::format("exit status {}. {} were not watched; --watch all shows any that are refused",
-                                outcome.exit_status, policy.watch == Watch::none ? "Reads and writes" : "Reads"));
+    if (!is_explained)
+      text += heading(fmt::format("exit status {}. {} were not watched; --watch all shows any that are refused",
+                                  outcome.exit_status, policy.watch == Watch::none ? "Reads and writes" : "Reads"));
   }
   const bool fetches = std::ranges::count(kPackageManagers, base_name(policy.argv[0])) > 0;
   if (fetches && !policy.cache_dir.empty() && policy.network.mode == NetworkMode::off)
@@ -196,8 +198,10 @@ std::string limit_text(const Limits& limits, const RunOutcome& outcome) {
 
 std::string footer_text(const Policy& policy, const HostEnv& host, const RunOutcome& outcome, bool diagnostics) {
   std::string text;
-  if (policy.tier == Tier::sandbox && diagnostics)
-    text += refusals(policy, host, outcome) + failures(policy, host, outcome) + failure_hints(policy, host, outcome);
+  if (policy.tier == Tier::sandbox && diagnostics) {
+    text = refusals(policy, host, outcome) + failures(policy, host, outcome);
+    text += failure_hints(policy, host, outcome, !text.empty());
+  }
   text += cautions(host, outcome);
   if (outcome.rollback_changes.value_or(0) > 0) {
     text += heading(fmt::format("{} changed; `cordon undo` takes back the last turn, `cordon rollback restore {}` all",

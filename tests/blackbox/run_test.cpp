@@ -214,6 +214,7 @@ TEST_CASE("the footer names each refusal of a grandchild, with the narrowest fla
   const std::string unwatched = world.cordon({"run", "cat", file}).err;
   CHECK_HAS(unwatched, "--read-file " + file);
   CHECK_HAS(unwatched, "Reads were not watched; --watch all");
+  CHECK_LACKS(world.cordon({"run", "mkdir", world.outside + "/d"}).err, "not watched");
 }
 
 TEST_CASE("the footer is bounded, and text from the sandbox stays text") {
