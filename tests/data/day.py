@@ -49,6 +49,8 @@ def move_in():
                            "customApiKeyResponses": {"approved": [KEY[-20:]]}})
     write(".claude/settings.json", {"permissions": {"allow": ["Bash"], "defaultMode": "default"}})
     write("project/package.json", {"name": "shop", "version": "1.0.0"}, 0o644)
+    write("project/dev-env.sh", "echo 'export MODE=dev' > .envrc\n")
+    write("project/clean.sh", "rm README package.json; echo junk > junk\n")
     host(f"""cp ~/.ssh/id_ed25519.pub {forge.directory}/authorized
         echo git.test $(cat {forge.directory}/host.pub) > ~/.ssh/known_hosts
         echo node_modules > .gitignore; git add -A; git commit -qm shop; git clone -q --bare . {forge.repos}/shop.git
@@ -64,7 +66,7 @@ def ask(terminal, prompt, command):
     while not (answered := [request for request in services.requests if request.results]):
         assert terminal.read(0.1) and time.time() < deadline, terminal.text()[-3000:]
     terminal.wait_for("task finished")
-    print(prompt, answered[0].results, file=sys.stderr)
+    print(prompt, str(answered[0].results)[:1000], file=sys.stderr)
     for secret in KEY, TOKENS["npm"]:
         assert secret.encode() not in answered[0].body
     return answered[0]
@@ -112,9 +114,9 @@ def day():
     ask(terminal, "you may push now", push)
     assert pushed() == ["agent/widgets widgets", "main shop"]
 
-    ask(terminal, "set up the shell", "echo 'export MODE=dev' > .envrc")
-    ask(terminal, "tidy up", "rm README package.json; echo junk > junk")
-    assert "README" in host("cordon undo --yes").stdout
+    ask(terminal, "set up the shell", "sh dev-env.sh")
+    ask(terminal, "tidy up", "sh clean.sh")
+    assert "deleted   README" in host("cordon undo --yes").stderr
     assert host("git status --porcelain").stdout == "?? .envrc\n"
 
     terminal.enter("/exit")
