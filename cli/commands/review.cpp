@@ -129,11 +129,10 @@ bool decide(const Waiting& waiting, bool accepts, const HostEnv& host, const Hos
     if (result != nullptr) {
       result->update({{"decision", accepts ? "accepted" : "rejected"}, {"note", note}});
     } else {
-      print_line(fmt::format("{} {}{}",
-                             accepts               ? "accepted"
-                             : waiting.in_effect() ? "put back"
-                                                   : "rejected",
-                             host.display(waiting.item().path), note.empty() ? "" : "; " + printable(note)));
+      const char* undone = exists(waiting.item().path) ? "put back" : "removed";
+      const char* refused = waiting.in_effect() ? undone : "rejected";
+      print_line(fmt::format("{} {}{}", accepts ? "accepted" : refused, host.display(waiting.item().path),
+                             note.empty() ? "" : "; " + printable(note)));
     }
     return true;
   } catch (const Error& error) {

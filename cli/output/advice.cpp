@@ -31,8 +31,13 @@ std::string flag_advice(const CountedDenial& entry, const Policy& policy, const 
   if (entry.sandbox != kSessionCaller) return "to allow: widen the policy of the tool " + printable(entry.sandbox);
   const Remedy remedy = remedy_for(entry.denial, policy, host);
   if (!remedy) return "";
-  const auto is_granted = [&](const Fix& flag) { return std::ranges::count(granted, flag) > 0; };
-  return (std::ranges::all_of(remedy.flags, is_granted) ? "you then allowed it: " : "to allow: ") + remedy.text();
+  // A run that may push nothing is refused before git names a branch.
+  const bool is_any_push = verdict.fix == Fix{Fix::git_push, "*"};
+  LiveGrants since;
+  std::ranges::copy_if(granted, std::back_inserter(since), [&](const Fix& flag) {
+    return is_any_push ? flag.flag == Fix::git_push : std::ranges::count(remedy.flags, flag) > 0;
+  });
+  return since.size() >= remedy.flags.size() ? "you then allowed: " + flags_text(since) : "to allow: " + remedy.text();
 }
 
 }  // namespace

@@ -122,9 +122,10 @@ def day():
     terminal.enter("/exit")
     terminal.wait_for("cordon: recorded")
     print(terminal.text()[terminal.text().find("cordon:"):], file=sys.stderr)
-    assert "cordon review" in terminal.text() and "you then allowed it: --read-file" in terminal.text()
+    for words in "cordon review", "you then allowed: --read-file", "you then allowed: --git-push 'agent/*'":
+        assert words in terminal.text()
     assert "+export MODE=dev" in host("cordon review").stdout
-    host("cordon review --reject .envrc; test ! -e .envrc")
+    assert host("cordon review --reject .envrc; test ! -e .envrc").stdout == "removed ~/project/.envrc\n"
 
     assert "say Yes" not in host("cordon run --dry-run -- claude").stdout
     record = host("cordon audit show --last").stdout

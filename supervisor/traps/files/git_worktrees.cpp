@@ -23,10 +23,11 @@ std::string pointer_of(const std::string& own_dir) {
 }
 
 bool leads_to(const std::string& pointer, const std::string& own_dir) {
-  const std::string text = read_content(pointer, PATH_MAX).bytes;
+  const auto content = read_content(pointer, PATH_MAX);
+  const std::string_view text = content.bytes;
   const std::string_view prefix = "gitdir: ";
   return text.starts_with(prefix) &&
-         canonical_path(join_path(parent_path(pointer), trim(std::string_view(text).substr(prefix.size())))) == own_dir;
+         canonical_path(join_path(parent_path(pointer), trim(text.substr(prefix.size())))) == own_dir;
 }
 
 Reply remove_now(TrapContext& context, Call& call, const std::string& path, int flags) {
