@@ -92,7 +92,7 @@ fi
 
 # Under the prefix, so that each file arrives by one rename, and a noexec /tmp does not matter.
 umask 022
-mkdir -p "$prefix/" && work=$(mktemp -d "$prefix/.cordon-install.XXXXXX") ||
+work=$(mkdir -p "$prefix/" && mktemp -d "$prefix/.cordon-install.XXXXXX") ||
   fail "cannot write to $prefix; name another place with --prefix"
 trap 'rm -rf "$work"' EXIT
 trap 'exit 1' HUP INT TERM
@@ -104,15 +104,16 @@ actual=$(sha256sum <"$work/tarball" | cut -c-64)
 [ "$actual" = "$sum" ] || fail "the tarball's sum is $actual, not $sum. Nothing was installed; download it again"
 
 mkdir "$work/tree"
-tar -xzf "$work/tarball" -C "$work/tree" --strip-components 1 --no-same-owner && [ -d "$work/tree/share/cordon" ] ||
-  fail "$source is not a release of cordon"
+tar -xzf "$work/tarball" -C "$work/tree" --strip-components 1 --no-same-owner || fail "$source is not a release of cordon"
+[ -d "$work/tree/share/cordon" ] || fail "$source is not a release of cordon"
 version=$("$work/tree/bin/cordon" --version) ||
   fail "this cordon does not run here. Nothing was installed; you need the tarball for $(uname -m), and glibc 2.34 or later"
 
 (cd "$work/tree" && find bin share -type f | sort) >"$work/files"
 while IFS= read -r file; do
-  mkdir -p "$prefix/${file%/*}" && [ -w "$prefix/${file%/*}" ] && [ ! -d "$prefix/$file" ] ||
+  if ! mkdir -p "$prefix/${file%/*}" || [ ! -w "$prefix/${file%/*}" ] || [ -d "$prefix/$file" ]; then
     fail "cannot write $prefix/$file. Nothing was installed"
+  fi
 done <"$work/files"
 while IFS= read -r file; do mv -f "$work/tree/$file" "$prefix/$file"; done <"$work/files"
 [ ! -f "$manifest" ] || { grep -vxFf "$work/files" "$manifest" || true; } | remove_files

@@ -59,6 +59,7 @@ build_cross() {
   read -ra libraries < <(library_packages)
   install_packages "g++-${architecture/_/-}-linux-gnu" qemu-user-static \
     "${libraries[@]/%/:${debian_architecture[$architecture]}}"
-  build "$root/build-$architecture" "$2" -DCMAKE_SYSTEM_NAME=Linux "-DCMAKE_SYSTEM_PROCESSOR=$architecture" \
+  PKG_CONFIG_LIBDIR=/usr/lib/$architecture-linux-gnu/pkgconfig \
+    build "$root/build-$architecture" "$2" -DCMAKE_SYSTEM_NAME=Linux "-DCMAKE_SYSTEM_PROCESSOR=$architecture" \
     "-DCMAKE_CXX_COMPILER=$architecture-linux-gnu-g++" "-DCMAKE_CROSSCOMPILING_EMULATOR=qemu-$architecture-static"
 }
