@@ -132,11 +132,14 @@ def unpack(directory):
     approvals = HOME / '.config/cordon/approvals.json'
     approvals.write_text(approvals.read_text().replace(RECORDED_HOME, str(HOME)))
     for journal in HOME.glob('.local/state/cordon/rollback/*/journal.ndjson'):
-        lines = []
+        lines, checksum = [], ''
+        is_chained = json.loads(journal.read_text().splitlines()[0])['version'] > 1
         for line in journal.read_text().splitlines():
             line = line[:line.rindex(',"sum":')].replace(RECORDED_HOME, str(HOME))
             line = re.sub(r'"gid":\d+', f'"gid":{os.getgid()}', re.sub(r'"uid":\d+', f'"uid":{os.getuid()}', line))
-            lines.append(f'{line},"sum":"{hashlib.sha256(line.encode()).hexdigest()[:8]}"}}\n')
+            line = re.sub(r'("state":"\d+) \d+ \d+', rf'\1 {os.getuid()} {os.getgid()}', line)
+            checksum = hashlib.sha256(((checksum if is_chained else '') + line).encode()).hexdigest()[:8]
+            lines.append(f'{line},"sum":"{checksum}"}}\n')
         journal.write_text(''.join(lines))
 
 
