@@ -38,7 +38,7 @@ listed_sum() {
   name=${plain##*/}
   list=${plain%"$name"}SHA256SUMS
   fetch "$list" "$work/sums" || fail "cannot get $list; put it beside the tarball, or give --sha256"
-  name=$name awk '{ sub(/^\357\273\277/, ""); sub(/\r$/, "") }
+  name=$name awk '{ sub(/^\357\273\277/, ""); sub(/[ \t\r]+$/, "") }
     substr($0, 67) == ENVIRON["name"] { print $1; found = 1; exit } END { exit !found }' "$work/sums" ||
     fail "$list has no line for $name; keep the name that the tarball came with, or give --sha256"
 }
