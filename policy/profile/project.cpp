@@ -53,7 +53,8 @@ std::optional<std::string> relative_part(const std::string& text) {
   for (const std::string_view start : {"$WORKDIR/", "${WORKDIR}/"}) {
     if (text.starts_with(start)) return text.substr(start.size());
   }
-  return text.find_first_of("/~$@") == 0 ? std::nullopt : std::optional(text);
+  // $$ is a plain $, and no variable.
+  return text.find_first_of("/~$") == 0 && !text.starts_with("$$") ? std::nullopt : std::optional(text);
 }
 
 bool leaves_by_link(const std::string& top, const std::string& relative) {
@@ -93,15 +94,19 @@ void anchor_paths(Node& profile, const std::string& top, const std::string& work
   std::string up;
   for (std::string_view at = workspace; at.size() > top.size(); at = parent_path(at)) up += "../";
   const auto anchor = [&](Node& list, bool restricts) {
+    // Only among sockets is @NAME no path.
+    const auto is_abstract = [&](const Node& path) {
+      return (list.key == "unix_socket" || list.key == "unix_socket_bind") && path.text.starts_with('@');
+    };
     std::erase_if(list.items, [&](const Node& path) {
       const auto relative = relative_part(path.text);
-      if (restricts || !relative || !leaves_by_link(top, *relative)) return false;
+      if (restricts || !relative || is_abstract(path) || !leaves_by_link(top, *relative)) return false;
       notices.push_back(notice_at(path, path.text + " is passed over: it leaves the project by a symlink"));
       return true;
     });
     for (Node& path : list.items) {
       const auto relative = relative_part(path.text);
-      if (up.empty() || !relative || path.text.starts_with('$')) continue;
+      if (up.empty() || !relative || *relative != path.text || is_abstract(path)) continue;
       path.text = up + (restricts && has_wildcard(*relative) && !contains(*relative, "/") ? "**/" : "") + *relative;
     }
   };

@@ -120,6 +120,15 @@ TEST_CASE("init writes a policy that fits the project", "[user-only]") {
     CHECK(world.cordon({"why", "-p", "claude", "--host", host}).out.starts_with("allowed"));
 }
 
+TEST_CASE("a path that starts with @ or $ is hidden from a run in a subdirectory too", "[user-only]") {
+  Project world;
+  for (const char* file : {"@app/.env", "$id/.env"}) world.write(file, "x");
+  CHECK_STATUS(world.bare("cordon init && cordon trust --yes"), 0);
+  world.workspace += "/@app";
+  CHECK_FALSE(world.reads(".env", "is in force"));
+  CHECK_FALSE(world.reads("'../$id/.env'", "is in force"));
+}
+
 TEST_CASE("a FIFO in place of a policy file is refused at once", "[user-only]") {
   const World world;
   CHECK_STATUS(world.bare("mkfifo .cordon.json"), 0);
