@@ -42,6 +42,16 @@ bool concerns_host(const Change& change) {
   return name == ".git" || makes_bare_repository || host_run_kind(change.path);
 }
 
+// A run that began further down is this project's too, unless it lies in a repository of its own.
+bool ran_here(const HostEnv& host, const std::string& workspace) {
+  if (is_within(host.cwd, workspace)) return true;
+  if (!is_within(workspace, host.cwd)) return false;
+  for (std::string_view above = workspace; !is_within(host.home, above); above = parent_path(above)) {
+    if (exists(join_path(above, ".git"))) return is_within(host.cwd, above);
+  }
+  return false;
+}
+
 // A whole restore takes itself, and all that it undid, out of the history.
 std::optional<std::size_t> last_turn_with_work(const RollbackRecord& record) {
   for (std::size_t number = record.turns().size(); number-- > 0;) {
@@ -143,7 +153,7 @@ std::optional<TurnOfRun> last_turn_here(const HostEnv& host) {
   for (auto id = ids.rbegin(); id != ids.rend(); ++id) {
     const RollbackInfo info = RollbackInfo::peek(host.state_dir(), *id);
     const bool is_unknown = info.workspace.empty() && info.lost && !latest;
-    if (!is_unknown && !is_within(host.cwd, info.workspace)) continue;
+    if (!is_unknown && !ran_here(host, info.workspace)) continue;
     // An earlier run counts only if it was still at work.
     const bool overlaps = info.running || info.ended.empty() || info.ended > latest_change;
     if (latest && (!overlaps || info.started > latest_change)) continue;

@@ -290,6 +290,18 @@ TEST_CASE("a restore names what it brings back for the host to run", "[user-only
   CHECK_LACKS(told, ".npmrc");
 }
 
+TEST_CASE("undo finds a run that began in a subdirectory, but not in another repository", "[user-only]") {
+  const World world;
+  world.init_git();
+  CHECK_STATUS(world.bare("mkdir sub && git init -q nested"), 0);
+  for (const std::string directory : {".", "sub", "nested"})
+    CHECK_STATUS(world.bare("cd " + directory + " && cordon run --rollback -- touch made"), 0);
+  CHECK_STATUS(world.cordon(kUndo), 0);
+  CHECK_FALSE(world.has("sub/made"));
+  CHECK(world.has("made"));
+  CHECK(world.has("nested/made"));
+}
+
 TEST_CASE("an append does not store the whole file again", "[user-only]") {
   const World world;
   world.bare("head -c 9000000 /dev/urandom > log; cp log ../first");
