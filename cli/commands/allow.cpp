@@ -13,8 +13,10 @@
 #include "cli/flags/policy_flags.h"
 #include "cli/output/output.h"
 #include "cli/output/refusal_json.h"
+#include "policy/profile/project.h"
 #include "supervisor/sessions/control_socket.h"
 #include "tiers/resolved_policy.h"
+#include "tiers/worktree.h"
 
 namespace cordon {
 namespace {
@@ -36,6 +38,13 @@ struct AllowFlags {
   bool json = false;
 };
 
+// A run in one of cordon's worktrees may be this project's.
+bool is_in_another_project(const HostEnv& host, const SessionInfo& run) {
+  const std::string top = project_top(host, host.cwd);
+  return exists(join_path(top, ".git")) && !is_within(run.workspace, top) && !is_within(host.cwd, run.workspace) &&
+         !is_within(run.workspace, worktrees_dir(host));
+}
+
 // The run to widen, if there is one.
 class Target {
  public:
@@ -50,6 +59,11 @@ class Target {
     const bool several = live.size() > 1;
     if (several) std::erase_if(live, [&](const SessionInfo& each) { return !is_within(host.cwd, each.workspace); });
     if (live.size() == 1) run_ = live.front();
+    // Saved grants outlast the run, so whose they are must not be a guess.
+    if (run_ && (flags.always || flags.revoke) && is_in_another_project(host, *run_)) {
+      throw Error("ambiguous-run", "the only live run is in another project, " + host.display(run_->workspace),
+                  "if you mean that run, give its id, " + run_->id + "; for this project, wait until it ends", 1);
+    }
     const bool may_do_without = flags.list || flags.revoke || (flags.always && !flags.grants.empty());
     if (run_ || (live.empty() && may_do_without)) return;
     if (several) throw Error("ambiguous-run", "several runs are going on", "name one; see `cordon ps`", 1);

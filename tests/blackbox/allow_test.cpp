@@ -166,6 +166,17 @@ TEST_CASE("a grant can be saved for the workspace, with or without a run", "[use
   CHECK(world.query({"allow", "--list"})["grants"].size() == 2);
 }
 
+TEST_CASE("another project's saved grants change only if its run is named", "[user-only]") {
+  LiveWorld world;
+  CHECK_STATUS(world.bare("git init -q ~/other && cordon allow --always --open-port 5432"), 0);
+  LiveShell shell(world, {"--name", "first"});
+  check_error(world.bare("cd ~/other && cordon allow --revoke --all"), "ambiguous-run");
+  check_error(world.bare("cd ~/other && cordon allow --always --open-port 6379"), "ambiguous-run");
+  CHECK(world.query({"allow", "--list"})["grants"].size() == 1);
+  CHECK_STATUS(world.bare("cd ~/other && cordon allow first --revoke --all"), 0);
+  CHECK(world.query({"allow", "--list"})["grants"].empty());
+}
+
 TEST_CASE("with no flags, allow lists a run's refusals to pick from", "[user-only]") {
   LiveWorld world;
   const std::string a = world.write(world.outside + "/a", "a\n");
