@@ -165,7 +165,14 @@ int restore_run(const RollbackOptions& options, const std::string& id, bool alwa
   if (!previews) introduce(subject, options);
   const RestoreResult result = subject.changes.empty() ? RestoreResult{} : restore_with_progress(subject, options);
   loan.reset();
-  return report(subject, options, result);
+  const int status = report(subject, options, result);
+  // Else --force looks like the only way on.
+  if (always_shows && !options.json && std::ranges::any_of(result.problems, &RestoreResult::Problem::conflict)) {
+    print_stderr(
+        "cordon: `cordon undo` stays at this turn. To keep that work and go further back, "
+        "give an earlier turn or run to `cordon rollback restore ID --to N`\n");
+  }
+  return status;
 }
 
 int undo(RollbackOptions options) {

@@ -246,6 +246,7 @@ TEST_CASE("an undo that met a conflict stays at its turn", "[user-only]") {
   CHECK_STATUS(world.run(kRollback, "touch early; cordon rollback mark; touch late"), 0);
   world.write("late", "mine");
   CHECK_STATUS(world.cordon(kUndo), 1);
+  CHECK_HAS(world.cordon(kUndo).err, "To keep that work and go further back");
   CHECK_STATUS(world.cordon({"undo", "--yes", "--force"}), 0);
   CHECK(world.bare("ls").out == "early\n");
 }
