@@ -139,6 +139,10 @@ Json update(const HostEnv& host, const StartupFile& file, const Strings& agents,
                   agents.empty() ? "make it writable, or delete cordon's lines where it is generated"
                                  : "add what `cordon setup --print " + file.shell + "` prints where it is generated");
     }
+    // The list is replaced, and the user would go on trusting a name that has left it.
+    Strings dropped = agents.empty() ? Strings{} : agents_in_setup_block(before);
+    for (const std::string& name : agents) std::erase(dropped, name);
+    if (!dropped.empty()) row["detail"] = join(dropped, ", ") + " will no longer start in cordon";
     if (act) store(path, after);
     row["state"] = act ? "changed" : "to change";
   } catch (const Error& error) {

@@ -120,6 +120,16 @@ std::string with_setup_block(const StartupText& text, const std::string& code) {
   return *text + "\n" + block_text(code, kEndedLine);
 }
 
+Strings agents_in_setup_block(const StartupText& text) {
+  constexpr std::string_view kLoop = "for __cordon_name in ";
+  const auto block = text ? find_block(*text) : std::nullopt;
+  if (!text || !block) return {};
+  const std::size_t loop = find_line(*text, kLoop, block->begin);
+  if (loop >= block->end) return {};
+  const std::size_t first = loop + kLoop.size();
+  return split(text->substr(first, text->find_first_of(";\r\n", first) - first), ' ');
+}
+
 StartupText without_setup_block(const StartupText& text) {
   const auto block = text ? find_block(*text) : std::nullopt;
   if (!text || !block) return text;

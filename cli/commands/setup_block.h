@@ -16,5 +16,7 @@ std::string agent_functions(const std::string& shell, const std::string& program
 // Both throw Error if the block that is there has been edited. Taking a block out undoes putting it in, byte for byte.
 std::string with_setup_block(const StartupText& text, const std::string& code);
 StartupText without_setup_block(const StartupText& text);
+// Those that the block starts in cordon. Throws as the two above do.
+Strings agents_in_setup_block(const StartupText& text);
 
 }  // namespace cordon

@@ -96,6 +96,14 @@ TEST_CASE("undoing gives back every byte of a start-up file", "[user-only]") {
   CHECK_FALSE(world.has(file));
 }
 
+TEST_CASE("setup names an agent that it takes out of the block", "[user-only]") {
+  World world;
+  for (const char* name : {"claude", "codex"}) install_agent(world, name);
+  CHECK_LACKS(world.cordon({"setup", "--yes", "claude"}).out, "no longer");
+  CHECK_HAS(world.cordon({"setup", "codex"}).out, "claude will no longer start in cordon");
+  CHECK_LACKS(world.cordon({"setup", "--yes"}).out, "no longer");
+}
+
 TEST_CASE("links, modes and ZDOTDIR are honoured", "[user-only]") {
   World world;
   install_agent(world, "claude");
