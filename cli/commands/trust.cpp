@@ -159,6 +159,8 @@ bool agreed(const Options& options) {
 int trust(const Options& options) {
   const HostEnv host = HostEnv::capture();
   if (options.list && options.revoke) throw Error("usage", "--list contradicts --revoke", "give one of them");
+  if (options.revoke && options.dry_run)
+    throw Error("usage", "--revoke has no --dry-run", "`cordon trust --list` shows what is trusted");
   if (options.list) return list(options, host);
   if (options.revoke) return revoke(options, host);
   // What is shown and what is saved are this one reading.

@@ -50,6 +50,7 @@ TEST_CASE("a project's policy grants nothing until it is trusted, and nothing mo
 
   CHECK_STATUS(world.bare("rm .cordon.json"), 0);
   CHECK_FALSE(world.reads("private/key", "has changed"));
+  CHECK_STATUS(world.cordon({"trust", "--revoke", "--dry-run"}), 125);
   CHECK_STATUS(world.cordon({"trust", "--revoke"}), 0);
   CHECK(world.reads("private/key", ""));
   CHECK_FALSE(world.reads(world.data, ""));
