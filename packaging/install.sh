@@ -76,7 +76,7 @@ while [ $# -gt 0 ]; do
 done
 case $prefix in
   /*) ;;
-  \~/*) prefix=$HOME/${prefix#??} ;;
+  \~ | \~/*) prefix=$HOME${prefix#?} ;;
   *) prefix=$PWD/$prefix ;;
 esac
 prefix=${prefix%/}

@@ -106,6 +106,13 @@ TEST_CASE("the install script takes a URL, and installs nothing whose sum is wro
   CHECK_STATUS(user.execute({user.home + "/my tools/bin/cordon", "run", "true"}), 0);
 }
 
+TEST_CASE("the install script takes --prefix=~, which no shell expands, for the home", "[packaged][user-only]") {
+  const Newcomer user;
+  CHECK_STATUS(user.install({"--prefix=~", package("*.tar.gz")}), 0);
+  CHECK(user.has(user.home + "/bin/cordon"));
+  CHECK_FALSE(user.has("~"));
+}
+
 TEST_CASE("the npm package installs with no script and no registry", "[packaged][user-only]") {
   Newcomer user;
   user.also_find("npm");
