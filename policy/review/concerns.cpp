@@ -12,6 +12,7 @@
 #include "base/path.h"
 #include "base/wildcard.h"
 #include "policy/review/hook_stubs.h"
+#include "policy/rules/git_objects.h"
 #include "policy/rules/host_runs.h"
 
 namespace cordon {
@@ -117,6 +118,13 @@ void weigh_config(Concern& concern, const std::string& project) {
                   });
 }
 
+// A ref or its log, or no file. No line of one can open a section, so it would set nothing even as a config.
+bool is_ref_or_absent(const Content& content) {
+  const auto starts_with_id = [](const std::string& line) { return is_object_id(line.substr(0, line.find(' '))); };
+  return content.is(Holds::absent) ||
+         (content.is(Holds::file) && std::ranges::all_of(split(content.bytes, '\n'), starts_with_id));
+}
+
 std::optional<Concern> weigh_changed(const ReviewItem& item, const std::string& project) {
   Concern concern{item, content_to_keep(item.path), item.reason};
   const Content& now = concern.now;
@@ -133,6 +141,10 @@ std::optional<Concern> weigh_changed(const ReviewItem& item, const std::string& 
     return concern;
   }
   if (now.is(Holds::absent) || now.same_as(item.content) || (now.is(Holds::directory) && item.reason.empty()))
+    return std::nullopt;
+  // A branch such as fix/config only shares the name, and putting it back would lose its commits.
+  if (item.reason.empty() && is_git_config_file(item.path) && contains(item.path, "/refs/") &&
+      is_ref_or_absent(item.content) && is_ref_or_absent(now))
     return std::nullopt;
   concern.before = text_of(item.content);
   concern.after = text_of(now);

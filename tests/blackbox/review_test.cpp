@@ -76,6 +76,16 @@ TEST_CASE("an agent's own files are named when it matters, and only then", "[use
         "~/.claude/statusline.sh\n");
 }
 
+TEST_CASE("a branch or a tag that is named config is not taken for git's config", "[user-only]") {
+  const World world;
+  world.init_git();
+  CHECK_STATUS(world.bare("git checkout -qb old/config"), 0);
+  const Result result = world.run({}, "git commit -q --allow-empty -m x && git branch fix/config && git tag config");
+  CHECK_STATUS(result, 0);
+  CHECK_LACKS(result.err, "cordon review");
+  CHECK(waiting(world).empty());
+}
+
 TEST_CASE("no flood pushes a warning out", "[user-only]") {
   const World world;
   world.init_git();
