@@ -78,36 +78,56 @@ void put_back_keys(const Concern& concern, const std::string& project, const Hos
   }
 }
 
+// Returns where.
+std::string set_aside(const ReviewStore& store, const ReviewItem& item, const Content& content) {
+  constexpr std::size_t kLongestName = 200;  // which leaves room for the run's id
+  const std::string name(base_name(item.path).substr(0, kLongestName));
+  const std::string aside = canonical_path(store.make("rejected")) + "/" + name + "." + item.runs.back();
+  std::string kept = aside;
+  for (int copy = 2; link_status_of(kept); ++copy) kept = aside + "." + std::to_string(copy);
+  put(kept, content);
+  return kept;
+}
+
+// What a decision replaces may be the user's only copy: the run may have renamed it, or they may have edited it since.
+std::string keep_replaced(const ReviewStore& store, const ReviewItem& item) {
+  const Content now = content_to_keep(item.path);
+  if ((!now.is(Holds::file) && !now.is(Holds::symlink)) || is_hook_stub(now) || now.same_as(item.content)) return "";
+  return "what was there is now " + set_aside(store, item, now);
+}
+
 std::string put_back(const ReviewStore& store, const Concern& concern, const HostGit& git) {
   const ReviewItem& item = concern.item;
   if (concern.now.is(Holds::directory))
     throw Error("not-a-file", item.path + " is a directory", "look into it by hand, and then accept it", 1);
+  std::string note;
   if (is_git_config_file(item.path) && concern.now.is(Holds::file) && parse_git_config(concern.now.bytes)) {
+    note = keep_replaced(store, item);
     put(item.path, concern.now);  // it loses any other name
     put_back_keys(concern, store.project(), git);
   } else if (const auto merged = with_kept_keys(item.path, item.content)) {
+    note = keep_replaced(store, item);
     put(item.path, *merged);
   } else if (!item.content.is(Holds::unknown) && !item.content.is(Holds::directory) &&
              !item.path.ends_with("/.claude.json")) {
+    note = keep_replaced(store, item);
     put(item.path, item.content);
   } else {
     // It may be the user's, and no copy was kept.
     const Fd parent(open_without_links(AT_FDCWD, std::string(parent_path(item.path)).c_str(), O_PATH));
     const std::string name(base_name(item.path));
-    const std::string aside = store.make("rejected") + "/" + name + "." + item.runs.back();
-    std::string kept = aside;
-    for (int copy = 2; exists(kept); ++copy) kept = aside + "." + std::to_string(copy);
+    std::string kept;
     if (concern.now.is(Holds::unknown)) {
       kept = item.path + ".rejected";
       if (::renameat2(parent.get(), name.c_str(), parent.get(), (name + ".rejected").c_str(), RENAME_NOREPLACE) != 0)
         throw Error("file-not-written", "cannot move " + item.path + ": " + errno_text(errno), "move it by hand", 1);
     } else {
-      put(kept, concern.now);
+      kept = set_aside(store, item, concern.now);
       put(item.path, {});
     }
     return "it is now " + kept;
   }
-  return "";
+  return note;
 }
 
 }  // namespace
@@ -163,14 +183,16 @@ std::string accept(const ReviewStore& store, const Concern& concern, const HostG
   if (item.kind != Kind::changed && item.content.is(Holds::unknown))
     throw Error("too-large", item.path + " was over 8 MiB, and was not kept", "reject it, and check it out with git",
                 1);
+  std::string note;
   if (item.kind == Kind::hooks_path) {
     git.require({"config", "--file", item.path, "--", "core.hooksPath", item.content.bytes});
   } else if (item.kind != Kind::changed) {
+    note = keep_replaced(store, item);
     put(item.path, item.content);
   }
   show_to_git(item);
   forget(store, item, concern.now);
-  return "";
+  return note;
 }
 
 std::string reject(const ReviewStore& store, const Concern& concern, const HostGit& git) {

@@ -168,6 +168,14 @@ TEST_CASE("other content of a tracked protected file is held, and no commit reve
   CHECK(world.bare("cat .mcp.json; git status -s; git ls-files -v .mcp.json").out == "new\nH .mcp.json\n");
 }
 
+TEST_CASE("accepting a held change keeps a copy of the user's later edit", "[user-only]") {
+  const Branches world;
+  CHECK_STATUS(world.run({}, their_commit(".mcp.json", "new") + "git merge -q theirs"), 0);
+  world.write(".mcp.json", "edited\n");
+  CHECK_STATUS(world.cordon({"review", "--accept"}), 0);
+  CHECK(world.bare("cat .mcp.json " + world.state + "/review/*/rejected/.mcp.json.*").out == "new\nedited\n");
+}
+
 TEST_CASE("a protected file that git adds, removes or merges is held too", "[user-only]") {
   const Branches world;
   const std::string onward =

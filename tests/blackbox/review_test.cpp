@@ -27,6 +27,17 @@ TEST_CASE("review shows what changed as a diff, and accepts or puts back each") 
   CHECK(world.cordon({"review"}).out == "nothing waits for review here\n");
 }
 
+TEST_CASE("a rejection keeps a copy of what was moved in, or edited since the run") {
+  const World world;
+  world.write("notes", "moved\n");
+  world.write(".npmrc", "first\n");
+  CHECK_STATUS(world.run({}, "mv notes .envrc; echo run > .npmrc"), 0);
+  world.write(".npmrc", "edited\n");
+  CHECK_HAS(world.cordon({"review", "--reject"}).out, "/rejected/.envrc.");
+  CHECK(world.read(".npmrc") == "first\n");
+  CHECK(world.bare("cd " + world.state + "/review/*/rejected && cat .envrc.* .npmrc.*").out == "moved\nedited\n");
+}
+
 TEST_CASE("review asks on a terminal, and takes a run's id", "[user-only]") {
   const World world;
   CHECK_STATUS(world.run({}, "echo a > .envrc; echo b > .npmrc"), 0);

@@ -125,7 +125,7 @@ def day():
     for words in "cordon review", "you then allowed: --read-file", "you then allowed: --git-push 'agent/*'":
         assert words in terminal.text()
     assert "+export MODE=dev" in host("cordon review").stdout
-    assert host("cordon review --reject .envrc; test ! -e .envrc").stdout == "removed ~/project/.envrc\n"
+    assert host("cordon review --reject .envrc; test ! -e .envrc").stdout.startswith("removed ~/project/.envrc; ")
 
     assert "say Yes" not in host("cordon run --dry-run -- claude").stdout
     record = host("cordon audit show --last").stdout
