@@ -240,12 +240,16 @@ bool is_network_url(std::string_view url) {
   if (std::ranges::any_of(url, is_odd)) return false;
   const std::size_t scheme_end = url.find("://");
   const bool has_scheme = scheme_end != std::string_view::npos;
+  const bool is_http = url.starts_with("https://") || url.starts_with("http://");
   if (has_scheme) {
-    const std::string_view scheme = url.substr(0, scheme_end);
-    if (scheme != "https" && scheme != "http" && scheme != "ssh" && scheme != "git") return false;
+    if (!is_http && !url.starts_with("ssh://") && !url.starts_with("git://")) return false;
     url.remove_prefix(scheme_end + 3);
   }
-  const std::string_view authority = url.substr(0, url.find(has_scheme ? '/' : ':'));
+  std::string authority(url.substr(0, url.find(has_scheme ? '/' : ':')));
+  // A user name is often an address, whose @ is escaped. In an ssh URL, git would decode that before it finds the host.
+  if (const std::size_t at = authority.find("%40"); is_http && at != std::string::npos) {
+    if (authority.find('@', at) != std::string::npos) authority.replace(at, 3, ".");
+  }
   if (!has_scheme && (authority == url || contains(url, "::") || contains(url, ":-"))) return false;
   const auto is_plain = [](char c) { return is_key_character(c) || contains("._@:[]", {&c, 1}); };
   return !authority.empty() && std::ranges::all_of(authority, is_plain) && !authority.starts_with('-') &&

@@ -106,6 +106,13 @@ TEST_CASE("an ssh server is given git's commands alone") {
     CHECK_FALSE(SshAddress::parse(url));
 }
 
+TEST_CASE("the user name of an https remote may be an address") {
+  CHECK(is_network_url("https://ada%40corp.test@git.test/a.git"));
+  for (const char* url : {"https://ada%40git.test/a", "https://a@b%40git.test/a", "https://a%0a@git.test/a",
+                          "ssh://a%40b@git.test/a", "a%40b@git.test:a"})
+    CHECK_FALSE(is_network_url(url));
+}
+
 TEST_CASE("only a commit or a tag of the user's is signed") {
   const GitAccess access{.sign = true, .signing = GitSigning{.identity = {"C Jr.", "c@example.test"}}};
   const auto is_signed = [&](const std::string& text) { return !vet_signing(access, parse_unsigned_object(text)); };
