@@ -48,7 +48,8 @@ GitUserFiles follow_includes(Strings roots, const HostEnv& host) {
       const bool include = name == "include.path" || wildcard_match("includeif.*.path", name);
       if (include && std::ranges::count(files.configs, path) == 0) files.configs.push_back(path);
       if (name == "core.excludesfile" || name == "core.attributesfile" || name == "commit.template" ||
-          name == "init.templatedir") {
+          name == "init.templatedir" || name == "blame.ignorerevsfile" || name == "diff.orderfile" ||
+          name == "mailmap.file") {
         files.data.push_back(path);
       }
     }

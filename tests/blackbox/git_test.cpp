@@ -161,6 +161,18 @@ TEST_CASE("a sparse checkout works, and the config that it switches on takes har
   CHECK(world.run({}, "umask 0; echo > x; mv x .git/config.worktree; stat -c %a .git/config.worktree").out == "644\n");
 }
 
+TEST_CASE("git reads the lists that the user's config names") {
+  const World world;
+  world.init_git();
+  CHECK_STATUS(world.bare(R"(set -e; : > ~/.revs; : > ~/.order; echo 'Real <test@example.test>' > ~/.mailmap
+    git config --global blame.ignoreRevsFile '~/.revs'; git config --global diff.orderFile '~/.order'
+    git config --global mailmap.file '~/.mailmap'; echo more >> README)"),
+               0);
+  const Result result = world.run({}, "git blame README >&2 && git diff >&2 && git log -1 --format=%aN");
+  CHECK_STATUS(result, 0);
+  CHECK(result.out == "Real\n");
+}
+
 TEST_CASE("the user's own hooks run, and cannot be changed") {
   const World world;
   world.init_git();
