@@ -168,6 +168,8 @@ int review(ReviewFlags flags) {
   if (flags.accept && flags.reject)
     throw Error("usage", "--accept and --reject exclude each other", "give one of them");
   for (const std::string& operand : flags.operands) {
+    // An unset variable in a script would otherwise stand for the whole directory.
+    if (operand.empty()) throw Error("usage", "a path is empty", "name a file, or give no path for all that waits");
     if (!flags.run && looks_like_run(operand)) {
       flags.run = operand;
     } else {

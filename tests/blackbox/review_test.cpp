@@ -109,6 +109,13 @@ TEST_CASE("no flood pushes a warning out", "[user-only]") {
   CHECK_HAS(waiting(world), "changed .claude/commands/520\n");
 }
 
+TEST_CASE("an empty path decides nothing") {
+  const World world;
+  CHECK_STATUS(world.run({}, "echo a > .envrc"), 0);
+  CHECK(world.cordon({"review", "--reject", ""}).status != 0);
+  CHECK(waiting(world) == "changed .envrc\n");
+}
+
 TEST_CASE("without a state directory git still commits, and the footer names what changed", "[user-only]") {
   World world;
   world.init_git();
