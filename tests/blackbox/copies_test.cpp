@@ -33,6 +33,16 @@ print('done')
   CHECK_HAS(result.err, "line 1 cannot be read as JSON");
 }
 
+TEST_CASE("git cannot commit a masked copy in place of the file") {
+  const World world;
+  world.init_git();
+  world.write("app.yml", "password: changeme\n");
+  CHECK_STATUS(world.bare("git add app.yml && git commit -qm one"), 0);
+  world.write("app.yml", "password: hunter2\ndebug: true\n");
+  CHECK(world.run({"--mask", "app.yml"}, "git commit -qam two || echo refused").out == "refused\n");
+  CHECK(world.bare("git show HEAD:app.yml").out == "password: changeme\n");
+}
+
 TEST_CASE("a mask grants nothing, yields to deny, and follows the file") {
   const World world;
   const std::string outer = world.write(world.outside + "/app.toml", "token = 'hunter2'\n");

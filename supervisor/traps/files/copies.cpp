@@ -1,6 +1,7 @@
 #include "supervisor/traps/files/copies.h"
 
 #include "base/file.h"
+#include "supervisor/traps/files/held.h"
 
 namespace cordon {
 namespace {
@@ -35,6 +36,8 @@ std::optional<Reply> open_copy_of_hidden(TrapContext& context, Call& call, const
   if (context.services.copies.empty() || target.error != 0 || request.has(O_DIRECTORY) || target.has_trailing_slash())
     return std::nullopt;
   const Substitute kind = substitute_for(context.files(), target.path, target.links);
+  // git would commit the copy and take the real file for unchanged, so the next checkout would destroy that.
+  if (kind == Substitute::masked && is_git(call)) return std::nullopt;
   return kind == Substitute::none ? std::nullopt : open_copy(context, call, request, target, kind);
 }
 
