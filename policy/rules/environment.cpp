@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/ascii.h"
 #include "base/wildcard.h"
 
 namespace cordon {
@@ -10,10 +11,10 @@ namespace {
 
 // Matched against the upper-case name, with an underscore added at each end.
 constexpr std::array kSecretNames{
-    "*TOKEN_*",      "*SECRET*",     "*PASSWORD*",    "*PASSWD*",     "*PASSPHRASE*",       "*_PASS_",
-    "_?*_PWD_",      "*_KEY_",       "*_KEYS_",       "*APIKEY*",     "*_API_KEY_*",        "*_ACCESS_KEY_*",
-    "*PRIVATE_KEY*", "*CREDENTIAL*", "*_PAT_",        "*_AUTH_",      "*_COOKIE_",          "*_DSN_",
-    "*WEBHOOK*",     "*_JWT_",       "_OP_SESSION_*", "_BW_SESSION_", "*CONNECTION_STRING*"};
+    "*TOKEN_*",      "*SECRET*",     "*PASSWORD*",    "*PASSWD*",     "*PASSPHRASE*",        "*_PASS_",
+    "_?*_PWD_",      "*_KEY_",       "*_KEYS_",       "*APIKEY*",     "*_API_KEY_*",         "*_ACCESS_KEY_*",
+    "*PRIVATE_KEY*", "*CREDENTIAL*", "*_PAT_",        "*_AUTH_",      "*_COOKIE_",           "*_DSN_",
+    "*WEBHOOK*",     "*_JWT_",       "_OP_SESSION_*", "_BW_SESSION_", "*CONNECTION_STRING*", "*_AUTH_IDENT_"};
 constexpr std::array kSecretValues{"sk-ant-*",
                                    "sk-proj-*",
                                    "gh[pousr]_????????????????????*",
@@ -21,7 +22,7 @@ constexpr std::array kSecretValues{"sk-ant-*",
                                    "glpat-*",
                                    "xox[abprs]-*",
                                    "AKIA????????????????",
-                                   "-----BEGIN*PRIVATE KEY-----*"};
+                                   "-----BEGIN*PRIVATE KEY*"};
 constexpr std::array kLoaderNames{"LD_*", "DYLD_*", "GCONV_PATH", "GLIBC_TUNABLES", "BASH_ENV", "ENV"};
 // They name services of the host that the sandbox cannot reach; programs do better without them.
 constexpr std::array kHostServiceNames{"SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS",
@@ -30,19 +31,35 @@ constexpr std::array kProxyNames{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "FTP_
 constexpr std::array kCertificateNames{"SSL_CERT_FILE",  "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
                                        "CURL_CA_BUNDLE", "PIP_CERT",     "GIT_SSL_CAINFO",      "CARGO_HTTP_CAINFO"};
 
+// A value may list several URLs, and a registry may take its token as the user's name.
 bool has_url_password(std::string_view value) {
-  const std::size_t scheme_end = value.find("://");
-  if (scheme_end == std::string_view::npos) return false;
-  value.remove_prefix(scheme_end + 3);
-  const std::string_view authority = value.substr(0, value.find_first_of("/ "));
-  return contains(authority, "@") && authority.find(':') < authority.rfind('@');
+  constexpr std::size_t kShortestTokenAsUser = 16;
+  for (std::size_t scheme_end = 0; (scheme_end = value.find("://")) != std::string_view::npos;) {
+    const bool is_web = value.substr(0, scheme_end).ends_with("http") || value.substr(0, scheme_end).ends_with("https");
+    value.remove_prefix(scheme_end + 3);
+    const std::string_view authority = value.substr(0, value.find_first_of("/ "));
+    const std::size_t at = authority.rfind('@');
+    if (at != std::string_view::npos && (authority.find(':') < at || (is_web && at >= kShortestTokenAsUser)))
+      return true;
+  }
+  return false;
+}
+
+// Gradle's variables end in a property's name: signingKey is _SIGNING_KEY_.
+std::string camel_words(std::string_view name) {
+  std::string words = "_";
+  for (const char c : name) {
+    if (is_upper(c) && is_lower(words.back())) words += '_';
+    words += c;
+  }
+  return to_upper(words) + "_";
 }
 
 }  // namespace
 
 bool looks_secret(std::string_view name, std::string_view value) {
-  return matches_any(kSecretNames, "_" + to_upper(name) + "_") || matches_any(kSecretValues, value) ||
-         has_url_password(value);
+  return matches_any(kSecretNames, "_" + to_upper(name) + "_") || matches_any(kSecretNames, camel_words(name)) ||
+         matches_any(kSecretValues, value) || has_url_password(value);
 }
 
 FilteredEnvironment filter_environment(const Environment& source, const EnvironmentRules& settings,

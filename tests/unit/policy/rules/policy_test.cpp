@@ -152,6 +152,12 @@ TEST_CASE("secrets are known by name or by shape") {
   }
   CHECK(looks_secret("URL", "https://user:password@a.test/"));
   CHECK_FALSE(looks_secret("URL", "https://a.test:8080/@scope"));
+  CHECK(looks_secret("ORG_GRADLE_PROJECT_signingKey", "x"));
+  CHECK(looks_secret("YARN_NPM_AUTH_IDENT", "me:x"));
+  CHECK(looks_secret("X", "-----BEGIN PGP PRIVATE KEY BLOCK-----\nabc"));
+  CHECK(looks_secret("GOPROXY", "https://a.test,https://me:x@b.test"));
+  CHECK(looks_secret("PIP_INDEX_URL", "https://4eC39HqLyjWDarjtT1zd@a.test/simple"));
+  CHECK_FALSE(looks_secret("URL", "https://me@a.test/x.git"));
 }
 
 TEST_CASE("no direct connection to a metadata address is allowed, even on an open network") {
