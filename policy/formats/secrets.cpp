@@ -123,9 +123,22 @@ std::string masked_if_random(std::string_view value) {
   return looks_random(value) || looks_secret("", value) ? masked(value) : std::string(value);
 }
 
+// A password may hold a ; or an &. That ends it only before a further NAME=, a space or the end.
+std::size_t end_of_assigned(std::string_view text, std::size_t start, std::string_view ends) {
+  if (text[start - 1] == '"') return std::min(text.find('"', start), text.size());
+  const std::size_t close = text[start] == '\'' ? text.find('\'', start + 1) : kNone;
+  std::size_t end = close == kNone ? start : close;
+  for (; (end = text.find_first_of(ends, end)) != kNone && (text[end] == ';' || text[end] == '&'); ++end) {
+    if (end + 1 == text.size() || kSpace.find(text[end + 1]) != kNone) break;
+    const std::size_t next = text.find_first_of("=;&\n\"", end + 1);
+    if (next != kNone && text[next] == '=') break;
+  }
+  return std::min(end, text.size());
+}
+
 // As in a query, a connection string, JVM options or embedded JSON.
 std::string without_assigned_secrets(std::string_view text) {
-  const std::string_view ends = contains(text, ";") && !contains(text, "&") ? ";\n\"" : "& \t\n\"";
+  const bool has_semicolon = contains(text, ";");
   std::string result;
   std::size_t done = 0;
   for (std::size_t at = 0; (at = text.find_first_of("=:", at + 1)) != kNone;) {
@@ -136,7 +149,8 @@ std::string without_assigned_secrets(std::string_view text) {
     while (name > done && (is_alphanumeric(text[name - 1]) || contains("_-.", text.substr(name - 1, 1)))) --name;
     const std::size_t start = text.find_first_not_of(" \"", at + 1);
     if (start == kNone || !is_secret_name(text.substr(name, name_end - name))) continue;
-    const std::size_t end = std::min(text.find_first_of(text[start - 1] == '"' ? "\"" : ends, start), text.size());
+    const bool in_query = name > 0 && (text[name - 1] == '?' || text[name - 1] == '&');
+    const std::size_t end = end_of_assigned(text, start, has_semicolon && !in_query ? ";\n\"" : "& \t\n\"");
     result.append(text.substr(done, start - done)).append(masked(text.substr(start, end - start)));
     at = done = end;
   }

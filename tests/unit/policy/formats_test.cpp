@@ -105,6 +105,11 @@ TEST_CASE("secrets are told from settings by name and by shape") {
   CHECK(shown("DB", "jdbc:mysql://db/x?user=a&password=b&ssl=1") == "jdbc:mysql://db/x?user=a&password=*&ssl=1");
   CHECK(shown("DB", "Server=db;Password=a b;Pooling=true") == "Server=db;Password=*;Pooling=true");
   CHECK(shown("DB", "app:pw@tcp(db)/x") == "app:*@tcp(db)/x");
+  CHECK(shown("DB", "Server=db;Password=a&b c;Pooling=true") == "Server=db;Password=*;Pooling=true");
+  CHECK(shown("DB", "Server=db;Pwd='a;b';") == "Server=db;Pwd=*;");
+  CHECK(shown("DB", "host=db password='a b' user=x") == "host=db password=* user=x");
+  CHECK(shown("environment 0", "DB_PASSWORD=a&b") == "DB_PASSWORD=*");
+  CHECK(shown("environment 0", "DB_PASSWORD=a;b") == "DB_PASSWORD=*");
   CHECK(shown("CONFIG", R"({"a": 1, "password": "x y"})") == R"({"a": 1, "password": "*"})");
   CHECK(shown("GOPROXY", "https://a:b@one.test,https://c@two.test") == "https://a:*@one.test,https://*@two.test");
   CHECK(shown("SLACK_WEBHOOK_URL", "https://hooks.test/a/b") == "https://hooks.test/*");
