@@ -31,6 +31,9 @@ constexpr std::array kPlainEndings{
 constexpr std::array kSecretUrls{"*WEBHOOK*", "*_DSN_"};
 // Whatever lies beneath one of these is a secret.
 constexpr std::array kSecretGroups{"*_SECRETS_", "*_PASSWORDS_", "*_TOKENS_", "*_KEYS_", "_STRING_DATA_"};
+// These say which of several is meant, and leave it to the name before them what it is.
+constexpr std::array kQualifiers{"_VALUE_",   "_PROD_", "_PRODUCTION_", "_DEV_",  "_DEVELOPMENT_",
+                                 "_STAGING_", "_TEST_", "_LIVE_",       "_LOCAL_"};
 constexpr std::array kPlainValues{"", "true", "false", "null", "none", "~", "yes", "no", "on", "off", "0", "1"};
 
 bool is_base64(char c) {
@@ -47,12 +50,25 @@ std::string words_of(std::string_view name) {
   return to_upper(words.back() == '_' ? words : words + "_");
 }
 
-bool is_secret_name(std::string_view name) {
-  const std::string words = words_of(name);
+// _DB_PASS_PROD_ and _DB_PASS2_ are _DB_PASS_.
+std::string without_qualifier(const std::string& words) {
+  for (const char* qualifier : kQualifiers) {
+    if (words.ends_with(qualifier)) return words.substr(0, words.rfind(qualifier) + 1);
+  }
+  return words.substr(0, words.find_last_not_of("0123456789_") + 1) + "_";
+}
+
+bool are_secret_words(const std::string& words) {
   if (words.size() < 3) return false;
   const std::string bare = words.substr(1, words.size() - 2);
   return matches_any(kSecretUrls, words) ||
          ((looks_secret(bare, "") || matches_any(kSecretNames, words)) && !matches_any(kPlainEndings, words));
+}
+
+bool is_secret_name(std::string_view name) {
+  const std::string words = words_of(name);
+  const std::string stem = without_qualifier(words);
+  return are_secret_words(words) || (stem != words && are_secret_words(stem));
 }
 
 bool is_secret_key(std::string_view key) {
@@ -62,6 +78,8 @@ bool is_secret_key(std::string_view key) {
   if (names.empty()) return false;
   // npm's //host/path/:name.
   if (is_secret_name(names.back().substr(names.back().rfind(':') + 1))) return true;
+  const bool qualifies = names.size() > 1 && std::ranges::count(kQualifiers, words_of(names.back())) > 0;
+  if (qualifies && is_secret_name(names[names.size() - 2])) return true;
   const auto is_group = [](const std::string& name) { return matches_any(kSecretGroups, words_of(name)); };
   return std::any_of(names.begin(), names.end() - (in_list ? 0 : 1), is_group) &&
          !matches_any(kPlainEndings, words_of(names.back()));

@@ -126,7 +126,17 @@ std::optional<Format> masked_format(const std::string& path, const Strings& link
 }
 
 std::string masked_copy(Format format, std::string_view bytes, const std::string& path, const ToolchainPlan& plan) {
+  // Kubernetes and others list variables as {name: DB_PASSWORD, value: ...}.
+  std::string named_parent;
+  std::string name;
   return rewrite_fields(format, bytes, [&](Field& field) {
+    const std::string parent = field.key.substr(0, field.key.rfind(' ') + 1);
+    const std::string last = to_lower(field.key.substr(parent.size()));
+    if (last == "name" || last == "key") {
+      named_parent = parent;
+      name = field.value.substr(0, kMaxFieldKeyBytes);
+    }
+    if (last == "value" && parent == named_parent) field.value = without_secrets(name, field.value);
     const auto tied = plan.phantoms.find({path, field.key});
     field.value = tied != plan.phantoms.end() ? tied->second : without_secrets(field.key, field.value);
   });

@@ -59,6 +59,14 @@ TEST_CASE("a mask grants nothing, yields to deny, and follows the file") {
   CHECK_HAS(run->wait().out, "NEW=value\nSECRET=masked-");
 }
 
+TEST_CASE("a masked value is judged by the name beside it") {
+  const World world;
+  world.write("pod.yaml", "env:\n- name: DB_PASSWORD\n  value: hunter2\n- name: MODE\n  value: fast\n");
+  const std::string copy = world.run({"--mask", "pod.yaml"}, "cat pod.yaml").out;
+  CHECK_HAS(copy, "value: fast");
+  CHECK(!contains(copy, "hunter2"));
+}
+
 TEST_CASE("a rule for one file tells of its namesakes", "[user-only]") {
   const World world;
   world.write("packages/web/.env", "A=1\n");

@@ -115,6 +115,13 @@ TEST_CASE("secrets are told from settings by name and by shape") {
   CHECK(shown("SLACK_WEBHOOK_URL", "https://hooks.test/a/b") == "https://hooks.test/*");
 }
 
+TEST_CASE("a number or a stage after a secret's name does not hide it") {
+  for (const char* key : {"API_KEY2", "DB_PASS_PROD", "STRIPE_KEY_LIVE", "password prod", "env FOO_TOKEN value"})
+    CHECK(without_secrets(key, "abc") == kMaskedValue);
+  for (const char* key : {"PROD", "DB_HOST_PROD", "url prod", "env PORT value", "2"})
+    CHECK(without_secrets(key, "abc") == "abc");
+}
+
 TEST_CASE("a generated key is masked under any name") {
   std::mt19937 random(1);
   for (int round = 0; round < 300; ++round) {
