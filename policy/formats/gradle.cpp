@@ -4,6 +4,7 @@
 #include <cctype>
 #include <map>
 
+#include "base/ascii.h"
 #include "base/text.h"
 #include "policy/formats/dialects.h"
 
@@ -11,8 +12,16 @@ namespace cordon {
 namespace {
 
 constexpr std::size_t kNone = std::string_view::npos;
-// A literal in one of these calls is the name of something, and not the setting's value.
-constexpr std::array kLookups{"getenv", "property", "findProperty", "getProperty", "gradleProperty"};
+// The first argument of one of these calls is the name of something, and not the setting's value.
+constexpr std::array kLookups{"getenv",      "property",       "findProperty",        "getProperty", "gradleProperty",
+                              "hasProperty", "systemProperty", "environmentVariable", "get",         "getOrDefault"};
+
+// "$name" is code, which holds no secret and must stay.
+bool is_reference(std::string_view quote, std::string_view text) {
+  const auto fits = [](char c) { return is_alphanumeric(c) || c == '_' || c == '.'; };
+  return quote == "\"" && text.size() > 1 && text[0] == '$' && !is_digit(text[1]) &&
+         std::ranges::all_of(text.substr(1), fits);
+}
 
 struct Literal {
   std::size_t start = 0;  // in the script without its comments
@@ -41,7 +50,8 @@ class Scanner {
     std::size_t end = start;
     while (end < text_.size() && !text_.substr(end).starts_with(quote)) end += text_[end] == '\\' ? 2U : 1U;
     if (end >= text_.size()) refuse_syntax("a script", std::size_t(std::ranges::count(text_.substr(0, at_), '\n')) + 1);
-    literals.push_back({script.size() + quote.size(), end - start, repository_, name_});
+    if (!is_reference(quote, text_.substr(start, end - start)))
+      literals.push_back({script.size() + quote.size(), end - start, repository_, lookup_.empty() ? name_ : lookup_});
     script += text_.substr(at_, end + quote.size() - at_);
     at_ = end + quote.size();
   }
@@ -53,7 +63,14 @@ class Scanner {
     const std::string_view word = text_.substr(start, at_ - start);
     script += word;
     if (word == "maven" || word == "ivy") ++repository_;
-    if (word != "uri" && (!assigned_ || std::ranges::count(kLookups, word) > 0)) name_ = word.substr(0, 100);
+    const std::string_view next = text_.substr(at_, 1);
+    if (next == "(" && std::ranges::count(kLookups, word) > 0) {
+      lookup_ = word;
+    } else if (word != "uri" && !assigned_) {
+      name_ = word.substr(0, 100);
+      // Groovy assigns without an equals sign, and Kotlin may put a type before it.
+      assigned_ = word == "password" && (next == " " || next == ":");
+    }
   }
 
   void step() {
@@ -65,6 +82,9 @@ class Scanner {
     if (c == '"' || c == '\'') return take_literal(rest.substr(0, 1));
     if (std::isalpha(static_cast<unsigned char>(c)) != 0) return take_word();
     if (c == '=' || c == '\n' || c == ';' || c == '{' || c == '}' || c == ',') assigned_ = c == '=';
+    if (c == '[' && !script.empty() && (is_alphanumeric(script.back()) || script.back() == ')')) lookup_ = "get";
+    // What follows a lookup, such as ?: "fallback", is the setting's value again.
+    if (c == ')' || c == ']' || c == ',') lookup_.clear();
     // An escape in a regular expression may hold a slash or a quote.
     script += rest.substr(0, c == '\\' ? 2 : 1);
     at_ += c == '\\' ? 2U : 1U;
@@ -74,6 +94,7 @@ class Scanner {
   std::size_t at_ = 0;
   std::size_t repository_ = 0;
   std::string name_;
+  std::string lookup_;  // the call whose first argument this is
   bool assigned_ = false;
 };
 

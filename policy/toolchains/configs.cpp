@@ -226,7 +226,9 @@ class Configs {
   }
 
   static bool may_hold_secret(const std::string& bytes) {
-    const auto is_suspect = [](const std::string& line) { return without_secrets("", line) != line; };
+    const auto is_suspect = [](const std::string& line) {
+      return contains(to_lower(line), "password") || without_secrets("", line) != line;
+    };
     return !is_utf8(bytes) || std::ranges::any_of(split(bytes, '\n'), is_suspect);
   }
 

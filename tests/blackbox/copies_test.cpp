@@ -105,6 +105,12 @@ TEST_CASE("a config that cannot be parsed is hidden, and the notice names its li
   CHECK(!contains(result.out + result.err, "hunter2"));
 }
 
+TEST_CASE("a password in a comment of a readable config stays outside", "[user-only]") {
+  const World world;
+  world.write(world.home + "/.gradle/init.gradle", "// password 'hunter2'\nprintln 'x'\n");
+  CHECK(world.run({"--read", world.home}, "cat ~/.gradle/init.gradle").out == "\nprintln 'x'\n");
+}
+
 TEST_CASE("links in the workspace's cache are never made through a symlink", "[user-only]") {
   const World world;
   world.write(world.home + "/.cargo/credentials.toml", "[registry]\ntoken = 'hunter2'\n");

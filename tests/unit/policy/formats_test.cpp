@@ -152,6 +152,19 @@ TEST_CASE("a damaged file is refused without being quoted, or gives a copy that 
   }
 }
 
+TEST_CASE("a Gradle script keeps the names that it looks up, and loses their fallbacks") {
+  for (const char* const line :
+       {"password = System.getenv('A') ?: 'hunter2'", "password project.findProperty('A') ?: 'hunter2'",
+        "val password: String = System.getProperty('A', 'hunter2')"}) {
+    const std::string copy = masked(Format::gradle, line);
+    CHECK(contains(copy, "'A'"));
+    CHECK(!contains(copy, "hunter2"));
+  }
+  for (const char* line :
+       {"password = providers.environmentVariable('A').get()", "password = System.env['A']", "password \"$mine\""})
+    CHECK(masked(Format::gradle, line) == line);
+}
+
 TEST_CASE("a file of settings past a limit is refused") {
   CHECK_THROWS_AS(read_fields(Format::dotenv, std::string(kMaxSettingsBytes + 1, '\n')), Error);
   const std::string brackets(100000, '[');
