@@ -29,6 +29,27 @@ bool starts_acp(const Settings& settings, const Strings& argv) {
          (subcommand != argv.end() && *subcommand == "acp");
 }
 
+// For codex, a -c after a subcommand discards those before it. So the profile's are given again beside the last.
+void repeat_codex_options(Strings& argv) {
+  std::size_t leading = 1;
+  while (leading + 1 < argv.size() && argv[leading] == "-c") leading += 2;
+  std::size_t last = 0;
+  for (std::size_t i = leading; i < argv.size() && argv[i] != "--"; ++i) {
+    if (argv[i] == "-c" || argv[i] == "--config" || argv[i].starts_with("--config=")) last = i;
+  }
+  if (last == 0) return;
+  Strings options;
+  for (const char* name : {"features.daemon_auto_start=", "sandbox_mode="}) {
+    const auto sets_it = [&](const std::string& word) { return contains(word, name); };
+    // A second one is the user's own, which stands.
+    if (std::ranges::count_if(argv, sets_it) != 1) continue;
+    for (std::size_t i = 2; i < leading; i += 2) {
+      if (argv[i].starts_with(name)) options.insert(options.end(), {"-c", argv[i]});
+    }
+  }
+  argv.insert(argv.begin() + static_cast<std::ptrdiff_t>(last), options.begin(), options.end());
+}
+
 }  // namespace
 
 Strings files_above(const std::string& workspace, const Strings& names) {
@@ -59,6 +80,7 @@ bool speaks_acp(const Settings& settings, const Policy& policy) {
 void replace_inner_sandbox(Policy& policy) {
   Strings& argv = policy.argv;
   if (argv.empty() || base_name(argv[0]) != "codex") return;
+  repeat_codex_options(argv);
   for (std::size_t i = 1; i < argv.size() && argv[i] != "--"; ++i) {
     const bool joined = argv[i].starts_with("--sandbox=");
     if (!joined && argv[i - 1] != "-s" && argv[i - 1] != "--sandbox") continue;

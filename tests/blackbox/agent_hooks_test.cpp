@@ -163,6 +163,17 @@ TEST_CASE("a hook says each new refusal once, briefly and as text", "[user-only]
   CHECK(world.bare("cordon hook tool </dev/null").out.empty());
 }
 
+TEST_CASE("codex keeps the profile's options when its subcommand has a -c", "[user-only]") {
+  World world;
+  world.write(world.outside + "/bin/codex", "#!/bin/sh\necho \"$@\"\n", 0755);
+  world.environment["PATH"] = world.outside + "/bin:" + world.environment["PATH"];
+  const auto given = [&](const std::string& option) {
+    return world.cordon({"run", "--no-agent-hooks", "--", "codex", "exec", "-c", option}).out;
+  };
+  CHECK_HAS(given("a=b"), "exec -c features.daemon_auto_start=false -c sandbox_mode=\"danger-full-access\" -c a=b");
+  CHECK_HAS(given("sandbox_mode=x"), "exec -c features.daemon_auto_start=false -c sandbox_mode=x");
+}
+
 TEST_CASE("an agent's command line gets the hooks, unless they are switched off or cannot be merged", "[user-only]") {
   World world;
   world.write(world.outside + "/bin/claude", "#!/bin/sh\necho \"$@\"; for a; do cat \"${a#*=}\"; done 2>&-; true\n",
