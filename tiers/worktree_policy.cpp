@@ -41,7 +41,6 @@ void protect_other_checkouts(const Worktree& worktree, FilePolicy& files) {
           {.pattern = pattern, .origin = Origin::own("another checkout's state"), .exceptions = {worktree.git_dir()}});
     }
   }
-  std::ranges::move(std::exchange(files.inactive, {}), std::back_inserter(files.restrictions));
   finish_file_policy(files);
 }
 

@@ -12,6 +12,7 @@
 #include "policy/build/file_rules.h"
 #include "policy/build/git_access.h"
 #include "policy/build/git_layout.h"
+#include "policy/build/linked_settings.h"
 #include "policy/build/network_rules.h"
 #include "policy/build/toolchain_rules.h"
 #include "policy/build/toolchains.h"
@@ -121,6 +122,7 @@ void build_files(Policy& policy, const Settings& settings, const HostEnv& host) 
     }
   }
   rules.restrict_and_finish(settings.filesystem);
+  grant_linked_settings(policy, host);
   for (const std::string& quiet : settings.filesystem.quiet) {
     if (const auto path = expand_variables(quiet, host, policy.workspace, policy.tmpdir))
       policy.files.quiet.push_back(lexical_path(join_path(policy.workspace, *path)));

@@ -77,6 +77,9 @@ bool ignores_case(const std::string& tree) {
 
 void finish_file_policy(FilePolicy& files) {
   std::vector<Restriction> all = std::exchange(files.restrictions, {});
+  std::ranges::move(std::exchange(files.inactive, {}), std::back_inserter(all));
+  // The stricter rule for a path must be found first, and a git config's is the laxest.
+  std::ranges::stable_partition(all, [](const Restriction& rule) { return !rule.git_config; });
   std::ranges::stable_partition(all, &Restriction::hides);
   for (Restriction& rule : all) {
     const bool active = std::ranges::any_of(files.grants, [&](const Grant& grant) { return rule.affects(grant); });
@@ -424,8 +427,6 @@ void FileRuleBuilder::restrict_and_finish(const FilesystemSettings& settings,
         rule.exceptions.push_back(grant.path);
     }
   }
-  // The stricter rule for a path must be found first, and a git config's is the laxest.
-  std::ranges::stable_partition(files_.restrictions, [](const Restriction& rule) { return !rule.git_config; });
   drop_hidden_grants();
   finish_file_policy(files_);
 }

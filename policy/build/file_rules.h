@@ -11,6 +11,7 @@
 namespace cordon {
 
 // Sets the inactive restrictions aside, and adds the facts from the disk that a plan needs.
+// Call it again after a change to the grants.
 void finish_file_policy(FilePolicy& files);
 
 // What --bypass-protection does for a canonical path. With `only_link`, for the symlink itself at that path.

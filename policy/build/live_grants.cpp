@@ -86,7 +86,6 @@ LiveGrants settle_file(const GrantContext& context, const LiveGrant& grant) {
 void with_all_restrictions(FilePolicy& files, const auto& change) {
   std::ranges::move(std::exchange(files.inactive, {}), std::back_inserter(files.restrictions));
   change();
-  std::ranges::stable_partition(files.restrictions, [](const Restriction& rule) { return !rule.git_config; });
   finish_file_policy(files);
 }
 

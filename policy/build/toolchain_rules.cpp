@@ -36,8 +36,7 @@ void add_file_rules(Policy& policy, const HostEnv& host, const ToolchainPlan& pl
   std::erase_if(files.grants, [&](const Grant& grant) { return plan.copies.contains(grant.path); });
   FileRuleBuilder(policy, host).grant_support(plan.readable, "a toolchain's downloads");
   // Before the built-in rule for the same file, so that a refusal tells of the copy.
-  for (auto* earlier : {&files.restrictions, &files.inactive})
-    std::ranges::move(std::exchange(*earlier, {}), std::back_inserter(rules));
+  std::ranges::move(files.restrictions, std::back_inserter(rules));
   files.restrictions = std::move(rules);
   finish_file_policy(files);
 }

@@ -67,6 +67,31 @@ TEST_CASE("the real opencode finishes a task under its profile", "[user-only]") 
   world.check_task(world.execute(run_argv({}, {"opencode", "run", "-m", "anthropic/mock", "do the task"})));
 }
 
+TEST_CASE("an agent reads the settings that are linked from dotfiles, and no link that a run could make",
+          "[guarantee]") {
+  const World world;
+  for (const char* file : {"dot/settings.json", "dot/commands/a.md", "dot/skill/SKILL.md", "dot/private", ".ssh/key"})
+    world.write(world.home + "/" + file, "text\n");
+  CHECK_STATUS(world.bare(R"(set -e; mkdir -p ~/.claude/skills; cd ~/.claude
+    ln -s ../dot/settings.json ~/dot/commands .; ln -s ~/dot/skill ~/.ssh skills
+    ln -s ~/dot/private ~/dot/second; ln -s ~/dot/second skills/twice)"),
+               0);
+  const Strings claude{"-p", "claude"};
+  CHECK(world.run(claude, "cd ~/.claude; cat settings.json commands/a.md skills/skill/SKILL.md").out ==
+        "text\ntext\ntext\n");
+  for (const char* plant : {"hooks", "skills/new", "commands/new", "plugins/marketplaces/new", "plugins/new"})
+    CHECK_HAS(world.run(claude, std::string("ln -s ~/dot/private ~/.claude/") + plant).err, "Permission denied");
+  CHECK_STATUS(world.run(claude, "ln -s ~/dot/private ~/.claude/CLAUDE.md"), 0);
+  for (const char* closed : {"CLAUDE.md", "skills/twice", "skills/.ssh/key", "../dot/private"}) {
+    const Result result = world.run(claude, std::string("cat ~/.claude/") + closed);
+    CHECK(result.out.empty());
+    CHECK_HAS(result.err, "Permission denied");
+  }
+  CHECK_HAS(world.run(claude, "echo x > ~/dot/skill/SKILL.md").err, "Permission denied");
+  CHECK(world.read(world.home + "/dot/skill/SKILL.md") == "text\n");
+  CHECK_HAS(world.run({}, "cat ~/dot/settings.json").err, "Permission denied");
+}
+
 TEST_CASE("a login opens the host's browser and its callback arrives") {
   World world;
   need_program("curl");
