@@ -3,6 +3,7 @@
 #include <array>
 #include <cctype>
 #include <map>
+#include <utility>
 
 #include "base/ascii.h"
 #include "base/text.h"
@@ -15,6 +16,9 @@ constexpr std::size_t kNone = std::string_view::npos;
 // The first argument of one of these calls is the name of something, and not the setting's value.
 constexpr std::array kLookups{"getenv",      "property",       "findProperty",        "getProperty", "gradleProperty",
                               "hasProperty", "systemProperty", "environmentVariable", "get",         "getOrDefault"};
+
+// The first argument of one of these names the second.
+constexpr std::array kSetters{"setProperty", "set", "put"};
 
 // "$name" is code, which holds no secret and must stay.
 bool is_reference(std::string_view quote, std::string_view text) {
@@ -52,6 +56,7 @@ class Scanner {
     if (end >= text_.size()) refuse_syntax("a script", std::size_t(std::ranges::count(text_.substr(0, at_), '\n')) + 1);
     if (!is_reference(quote, text_.substr(start, end - start)))
       literals.push_back({script.size() + quote.size(), end - start, repository_, lookup_.empty() ? name_ : lookup_});
+    if (std::exchange(names_next_, false)) name_ = text_.substr(start, std::min<std::size_t>(end - start, 100));
     script += text_.substr(at_, end + quote.size() - at_);
     at_ = end + quote.size();
   }
@@ -66,6 +71,9 @@ class Scanner {
     const std::string_view next = text_.substr(at_, 1);
     if (next == "(" && std::ranges::count(kLookups, word) > 0) {
       lookup_ = word;
+    } else if (next == "(" && std::ranges::count(kSetters, word) > 0 && contains("'\"", text_.substr(at_ + 1, 1))) {
+      lookup_ = word;
+      names_next_ = true;
     } else if (word != "uri" && !assigned_) {
       name_ = word.substr(0, 100);
       // Groovy assigns without an equals sign, and Kotlin may put a type before it.
@@ -82,9 +90,15 @@ class Scanner {
     if (c == '"' || c == '\'') return take_literal(rest.substr(0, 1));
     if (std::isalpha(static_cast<unsigned char>(c)) != 0) return take_word();
     if (c == '=' || c == '\n' || c == ';' || c == '{' || c == '}' || c == ',') assigned_ = c == '=';
-    if (c == '[' && !script.empty() && (is_alphanumeric(script.back()) || script.back() == ')')) lookup_ = "get";
+    if (c == '[' && !script.empty() && (is_alphanumeric(script.back()) || script.back() == ')')) {
+      lookup_ = "get";
+      names_next_ = !assigned_;
+    }
     // What follows a lookup, such as ?: "fallback", is the setting's value again.
-    if (c == ')' || c == ']' || c == ',') lookup_.clear();
+    if (c == ')' || c == ']' || c == ',') {
+      lookup_.clear();
+      names_next_ = false;
+    }
     // An escape in a regular expression may hold a slash or a quote.
     script += rest.substr(0, c == '\\' ? 2 : 1);
     at_ += c == '\\' ? 2U : 1U;
@@ -96,6 +110,7 @@ class Scanner {
   std::string name_;
   std::string lookup_;  // the call whose first argument this is
   bool assigned_ = false;
+  bool names_next_ = false;  // as in ext["name"] = "value"
 };
 
 }  // namespace

@@ -22,6 +22,7 @@ constexpr std::array kSecretValues{"sk-ant-*",
                                    "glpat-*",
                                    "xox[abprs]-*",
                                    "AKIA????????????????",
+                                   "*-Dhttp*.proxyPassword=*",
                                    "-----BEGIN*PRIVATE KEY*"};
 constexpr std::array kLoaderNames{"LD_*", "DYLD_*", "GCONV_PATH", "GLIBC_TUNABLES", "BASH_ENV", "ENV"};
 // They name services of the host that the sandbox cannot reach; programs do better without them.

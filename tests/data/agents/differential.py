@@ -189,8 +189,10 @@ def inner_sandbox():
     assert "--protect ." in run(["cordon", "run", *codex, "-s", "read-only"], variables, 125).err
     run(["cordon", "run", "--protect", ".", *codex, "--sandbox=read-only"], variables)
     assert "result: Permission denied" in str(model_requests()[-1].results) and not result.exists()
-    run(["cordon", "run", *codex, "-s", "workspace-write"], variables)
-    assert result.read_text() == "done\n"
+    for flags in ["-s", "workspace-write"], []:
+        run(["cordon", "run", *codex, *flags], variables)
+        assert result.read_text() == "done\n"
+        result.unlink()
 
 
 def learn():

@@ -160,6 +160,10 @@ TEST_CASE("a Gradle script keeps the names that it looks up, and loses their fal
     CHECK(contains(copy, "'A'"));
     CHECK(!contains(copy, "hunter2"));
   }
+  for (const char* line : {"ext['repoPassword'] = 'hunter2'", "System.setProperty('https.proxyPassword', 'hunter2')"}) {
+    CHECK_HAS(masked(Format::gradle, line), "Password'");
+    CHECK_LACKS(masked(Format::gradle, line), "hunter2");
+  }
   for (const char* line :
        {"password = providers.environmentVariable('A').get()", "password = System.env['A']", "password \"$mine\""})
     CHECK(masked(Format::gradle, line) == line);

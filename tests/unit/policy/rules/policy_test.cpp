@@ -153,6 +153,7 @@ TEST_CASE("secrets are known by name or by shape") {
   CHECK(looks_secret("URL", "https://user:password@a.test/"));
   CHECK_FALSE(looks_secret("URL", "https://a.test:8080/@scope"));
   CHECK(looks_secret("ORG_GRADLE_PROJECT_signingKey", "x"));
+  CHECK(looks_secret("MAVEN_OPTS", "-Xmx2g -Dhttps.proxyPassword=x"));
   CHECK(looks_secret("YARN_NPM_AUTH_IDENT", "me:x"));
   CHECK(looks_secret("X", "-----BEGIN PGP PRIVATE KEY BLOCK-----\nabc"));
   CHECK(looks_secret("GOPROXY", "https://a.test,https://me:x@b.test"));
