@@ -195,7 +195,8 @@ std::optional<std::string> ManagedFile::objection(const Right& right) const {
     case Kind::host:
       return unless(allows_host(*this, value), value == "*" ? "every host" : "the host " + value);
     case Kind::open_network:
-      return unless(!limits_hosts(*this) && !connect_ports, "an open network");
+      // It gives up `egress`, and opens every port of the host's loopback.
+      return unless(!rests_on(*this, "egress") && !open_ports, "an open network");
     case Kind::open_port:
       return unless(ports_within(open_ports, value), "the host's port " + value);
     case Kind::listen_port:

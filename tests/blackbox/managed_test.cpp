@@ -55,6 +55,16 @@ TEST_CASE("a managed policy refuses a right above it by every way in", "[user-on
   CHECK(world.has("ran"));
 }
 
+TEST_CASE("a limit on ports refuses an open network, which would open them all", "[user-only]") {
+  const ManagedWorld world;
+  for (const std::string key : {"open_port", "listen_port", "connect_port"}) {
+    CAPTURE(key);
+    world.manage(R"({"network": {")" + key + R"(": [3000]}})");
+    check_refused(world.run({"--allow-net"}, "true"), "an open network");
+    CHECK_STATUS(world.run({}, "true"), 0);
+  }
+}
+
 TEST_CASE("managed paths stay hidden and protected whatever the user gives", "[guarantee]") {
   ManagedWorld world;
   world.write(world.home + "/payroll/data", "secret");
