@@ -98,6 +98,15 @@ void drop_unlisted_routes(NetworkPolicy& network, const NetworkSettings& setting
   });
 }
 
+// The signing key and the collector's login are in no file's `deny`, and the supervisor reads past a sandbox's rules.
+void keep_own_secrets(const Ceiling& ceiling, const Strings& handed_files) {
+  for (const auto& [path, origin] : ceiling.hide) {
+    if (origin.kind == Origin::Kind::managed || std::ranges::count(handed_files, canonical_path(path)) == 0) continue;
+    throw Error("managed-policy", fmt::format("the managed policy keeps {} from every sandbox", path),
+                "take the variable's secret from another file");
+  }
+}
+
 void trim(NetworkPolicy& network, const Settings& settings, Strings& notices) {
   if (settings.network.hosts_are_whole) drop_unlisted_routes(network, settings.network);
   if (settings.ceiling) trim_hosts(*settings.ceiling, network, notices);
@@ -135,6 +144,7 @@ Settings under_ceiling(Settings settings, std::shared_ptr<const Ceiling> limits)
 
 void hold_to_ceiling(Policy& policy, const Settings& settings, RunRights frame) {
   policy.ceiling = settings.ceiling;
+  if (policy.ceiling) keep_own_secrets(*policy.ceiling, frame.handed_files);
   if (policy.tier == Tier::sandbox) trim(policy.network, settings, policy.notices);
   if (policy.tools && policy.ceiling) {
     Tools tools = *policy.tools;

@@ -226,6 +226,9 @@ TEST_CASE("the managed key signs every record, and no sandbox reads it", "[user-
   CHECK_HAS(world.run({"--read", world.outside}, "cat " + key).err, "Permission denied");
   CHECK_STATUS(world.cordon({"audit", "verify", "--last", "--public-key-file", pub}), 0);
   check_refused(world.run({"--audit-sign-key", world.outside + "/mine.pem"}, "true"), "another signing key");
+  const Result handed = world.run({"--env-credential-map", "file://" + key, "X"}, "echo $X");
+  CHECK_STATUS(handed, 125);
+  CHECK_HAS(handed.err, "from every sandbox");
   world.manage(R"({"audit": {"key_ids": [")" + std::string(64, 'a') + "\"]}}");
   check_refused(world.run({}, "true"), "the signing key");
 }
