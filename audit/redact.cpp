@@ -12,6 +12,7 @@ using Words = std::initializer_list<std::string_view>;
 
 constexpr std::string_view kEndOfUrl = " \t\r\n\"'\\<>`";
 constexpr std::string_view kEndOfWord = " \t\r\n\"';&|";
+constexpr std::string_view kEscapedQuote = "\\\"";
 
 bool is_one_of(std::string_view word, Words words) {
   return std::ranges::find(words, word) != words.end();
@@ -151,10 +152,22 @@ struct Span {
 
 // A quoted string's inside, or else everything up to one of `ends`.
 Span value_at(std::string_view text, std::size_t at, std::string_view ends) {
+  if (text.substr(at).starts_with(kEscapedQuote)) {
+    return {at + 2, std::min(text.find(kEscapedQuote, at + 2), text.size())};
+  }
   if (at < text.size() && (text[at] == '"' || text[at] == '\'')) {
     return {at + 1, find_or_end(text, text.substr(at, 1), at + 1)};
   }
   return {at, find_or_end(text, ends, at)};
+}
+
+// A shell takes several blanks, and a line that is continued, for one space.
+std::size_t end_of_blanks(std::string_view text, std::size_t at) {
+  for (;;) {
+    at = std::min(text.find_first_not_of(" \t", at), text.size());
+    if (!text.substr(at).starts_with("\\\n")) return at;
+    at += 2;
+  }
 }
 
 bool takes_a_login(std::string_view option) {
@@ -165,10 +178,19 @@ bool takes_a_login(std::string_view option) {
 Span secret_after(std::string_view text, Span name) {
   const std::string_view word = text.substr(name.begin, name.end - name.begin);
   std::size_t at = name.end;
+  // Python's dictionaries, and JSON inside a shell's quotes. Only a quoted value counts, since code has such colons.
+  if (text.substr(at).starts_with("':") || text.substr(at).starts_with("\\\":")) {
+    const std::size_t start = end_of_blanks(text, text.find(':', at) + 1);
+    const std::string_view rest = text.substr(start);
+    const bool in_quotes = rest.starts_with('"') || rest.starts_with('\'') || rest.starts_with(kEscapedQuote);
+    return in_quotes && names_a_secret(word) ? value_at(text, start, "") : Span{};
+  }
   if (text.substr(at).starts_with("\":")) ++at;
   if (at + 1 >= text.size()) return {};
   const char separator = text[at++];
   if (separator != '=' && separator != ':' && separator != ' ') return {};
+  if (separator == ' ') at = end_of_blanks(text, at);
+  if (at == text.size()) return {};
   if (takes_a_login(word)) {
     const Span login = value_at(text, at, " \t\r\n");
     const std::size_t colon = text.substr(0, login.end).find(':', login.begin);

@@ -20,6 +20,11 @@ TEST_CASE("secrets are redacted and the rest is kept") {
         "\"[redacted]\"}'");
   CHECK(redact_text("https://me:p@ss@h.test/a?q=1&access_token=t#sig=s") ==
         "https://[redacted]@h.test/a?q=1&access_token=[redacted]#sig=[redacted]");
+  CHECK(line({"curl -d \"{\\\"password\\\":\\\"pw\\\"}\""}) == "curl -d \"{\\\"password\\\":\\\"[redacted]\\\"}\"");
+  CHECK(line({"eval \"API_KEY=\\\"k\\\" run\""}) == "eval \"API_KEY=\\\"[redacted]\\\" run\"");
+  CHECK(line({"post({'password': 'pw'})"}) == "post({'password': '[redacted]'})");
+  CHECK(line({"if x == 'password': go()"}) == "if x == 'password': go()");
+  CHECK(line({"x --token  t --secret \\\n  s y"}) == "x --token  [redacted] --secret \\\n  [redacted] y");
   CHECK(redact_url("/v1?key=abc&page=2") == "/v1?key=[redacted]&page=2");
   CHECK(redact_text("a ghp_" + std::string(36, 'x') + " b") == "a ghp_[redacted] b");
   const Strings harmless{"git",
