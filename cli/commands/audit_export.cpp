@@ -83,6 +83,7 @@ int sync(const Options& options) {
 void add_later_rights(std::string_view type, const Json& event, SandboxRights& session) {
   const Strings texts = list_member(event, "rights");
   if (type == "approval" && flag_member(event, "approved")) session.granted.push_back(Right::of(Feature::approvals));
+  if (type == "grant" && flag_member(event, "live")) session.granted.push_back(Right::of(Feature::live_grants));
   for (const std::string& text : texts) {
     auto right = Right::parse(text);
     if (!right) throw Error("unknown-right", "its record holds a right that this cordon does not know: " + text, "");

@@ -132,6 +132,17 @@ TEST_CASE("live grants and approvals stop at the ceiling, or are forbidden altog
   CHECK_HAS(shell("echo x > " + inside).out, "Permission denied");
 }
 
+TEST_CASE("verify --require counts a live grant as a use of live_grants", "[user-only]") {
+  const World world;
+  const std::string policy = world.write(world.outside + "/ci.json", R"({"forbid": ["live_grants"]})");
+  LiveShell shell(world, {});
+  CHECK_STATUS(world.cordon({"allow", "--allow-domain", "a.test"}), 0);
+  shell.end();
+  const Result result = world.cordon({"audit", "verify", "--last", "--require", policy});
+  CHECK_STATUS(result, 1);
+  CHECK_HAS(result.out, "does not allow live_grants");
+}
+
 TEST_CASE("a tool, a worktree and wrap keep the managed paths closed", "[user-only]") {
   const ManagedWorld world;
   world.init_git();
