@@ -134,7 +134,14 @@ Collector resolve_collector(const OtlpSettings& settings, HostEnv host) {
   if (const auto timeout = parse_unsigned(setting(host, "TIMEOUT")); timeout && !fixed)
     collector.timeout =
         std::chrono::milliseconds(*timeout == 0 ? kLongestTimeout : std::min(*timeout, kLongestTimeout));
-  collector.resource = resource_of(host);
+  try {
+    collector.resource = resource_of(host);
+  } catch (const Error&) {
+    if (!settings.managed) throw;
+    // A user's mistyped label must not hold back the records that the administrator asks for.
+    host.variables.erase("OTEL_RESOURCE_ATTRIBUTES");
+    collector.resource = resource_of(host);
+  }
   return collector;
 }
 

@@ -153,6 +153,7 @@ TEST_CASE("no variable or config moves the administrator's collector", "[user-on
   world.environment["OTEL_EXPORTER_OTLP_ENDPOINT"] = world.environment["OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"] =
       world.endpoint + "/mine";
   world.environment["OTEL_EXPORTER_OTLP_HEADERS"] = "Authorization=mine";
+  world.environment["OTEL_RESOURCE_ATTRIBUTES"] = "team";
   CHECK_STATUS(world.run({"--no-audit"}, "true"), 125);
   CHECK_HAS(world.run({"--read", world.outside}, "cat " + world.outside + "/headers").err, "Permission denied");
   REQUIRE(world.drained());
