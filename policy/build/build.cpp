@@ -64,6 +64,13 @@ void build_environment(Policy& policy, const Settings& settings, const HostEnv& 
   FilteredEnvironment filtered = filter_environment(host.variables, settings.environment, policy.network);
   policy.withheld_variables = std::move(filtered.withheld);
   Environment& environment = policy.environment = std::move(filtered.passed);
+  // ENV can name sh's start-up file, but a plain word is a stage, and without it a Makefile acts on its default one.
+  // A tool does not get it: its shell could find a file of that name that the sandbox wrote.
+  const std::string stage = host.get("ENV");
+  if (stage.find_first_of("/.~$`") == std::string::npos && !looks_secret("ENV", stage) &&
+      std::erase(policy.withheld_variables, "ENV") > 0) {
+    environment["ENV"] = stage;
+  }
   const Strings& forwarded = settings.environment.forward;
   Environment own;
   if (!policy.tmpdir.empty()) own["TMPDIR"] = policy.tmpdir;

@@ -260,6 +260,16 @@ TEST_CASE("shell starts the user's shell in the sandbox") {
   CHECK(world.bare("echo 'cat " + secret + "' | cordon shell --read " + world.outside).out == "private\n");
 }
 
+TEST_CASE("ENV reaches the command if it names a stage, but not if it names a file") {
+  World world;
+  world.environment["ENV"] = "test";
+  CHECK(world.run({}, "echo ${ENV-unset}").out == "test\n");
+  for (const char* withheld : {"/etc/shrc", ".shrc", "$HOME", "sk-ant-0123456789"}) {
+    world.environment["ENV"] = withheld;
+    CHECK(world.run({}, "echo ${ENV-unset}").out == "unset\n");
+  }
+}
+
 TEST_CASE("flags give back the workspace and a command that a profile withholds") {
   const World world;
   const std::string closed = world.write(world.outside + "/closed.json", R"({"workdir": {"access": "none"}})");
