@@ -211,7 +211,9 @@ Environment Clients::environment(const Client& client, std::uint16_t port) const
   }
   // A sandbox reaches loopback directly: its own servers, open ports, and listed ones, which are diverted here.
   const bool proxies_loopback = options_.standalone && lists_loopback(client.policy());
-  set_both_cases(variables, "no_proxy", proxies_loopback ? "" : "localhost,127.0.0.1,::1,0.0.0.0");
+  // Debian gives the host's own name 127.0.1.1, which is spelled out for the clients that know no ranges.
+  set_both_cases(variables, "no_proxy",
+                 proxies_loopback ? "" : "localhost,127.0.0.1,::1,0.0.0.0,127.0.1.1,127.0.0.0/8");
   variables["GIT_HTTP_PROXY_AUTHMETHOD"] = "basic";
   if (!options_.standalone && client.policy().mode == NetworkMode::proxied) {
     // DNS over TCP, so that the query is a connect that can be diverted. The search list is applied on the host.

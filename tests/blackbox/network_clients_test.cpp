@@ -39,6 +39,18 @@ TEST_CASE("curl reaches an allowed host alone, with or without the proxy variabl
   CHECK_HAS(lab.record(), R"("allowed":true,"operation":"connect","target":"api.test:443")");
 }
 
+TEST_CASE("a client that follows the proxy variables reaches the sandbox's server at the host's own address") {
+  NetworkLab lab;
+  lab.write("own.py", R"(import http.server, threading, urllib.request
+server = http.server.HTTPServer(("127.0.1.1", 0), http.server.SimpleHTTPRequestHandler, bind_and_activate=False)
+server.socket.bind(server.server_address)
+server.server_activate()
+threading.Thread(target=server.serve_forever, daemon=True).start()
+print(urllib.request.urlopen("http://%s:%d/" % server.socket.getsockname()).status)
+)");
+  CHECK(lab.run(kAllowApi, "python3 own.py").out == "200\n");
+}
+
 TEST_CASE("git clones from and pushes to an allowed host alone", "[user-only]") {
   NetworkLab lab;
   lab.init_git();
