@@ -119,18 +119,23 @@ bool LaunchPlan::install_filter(int channel) {
 
 bool LaunchPlan::arrange_descriptors(int& channel, int& program) {
   int above_targets = STDERR_FILENO + 1;
-  for (const FdMapping& mapping : state_.fds) above_targets = std::max(above_targets, mapping.to + 1);
+  // One that keeps its number stays where it is: a shell puts a pipe just below the limit, with no room above.
+  const auto moves = [](const FdMapping& mapping) { return mapping.from != mapping.to; };
+  for (const FdMapping& mapping : state_.fds) {
+    if (moves(mapping)) above_targets = std::max(above_targets, mapping.to + 1);
+  }
   const auto lift = [above_targets](int& fd) {
     return fd < 0 || (fd = ::fcntl(fd, F_DUPFD_CLOEXEC, above_targets)) >= 0;
   };
   if (!lift(channel) || !lift(program)) return false;
   for (std::size_t i = 0; i < state_.fds.size(); ++i) {
     lifted_fds_[i] = state_.fds[i].from;
-    if (!lift(lifted_fds_[i])) return false;
+    if (moves(state_.fds[i]) && !lift(lifted_fds_[i])) return false;
   }
   if (::close_range(0, ~0U, CLOSE_RANGE_CLOEXEC) != 0) return false;
   for (std::size_t i = 0; i < state_.fds.size(); ++i) {
-    if (::dup2(lifted_fds_[i], state_.fds[i].to) < 0) return false;
+    const int to = state_.fds[i].to;
+    if ((moves(state_.fds[i]) ? ::dup2(lifted_fds_[i], to) : ::fcntl(to, F_SETFD, 0)) < 0) return false;
   }
   return true;
 }

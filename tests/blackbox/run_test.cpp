@@ -260,6 +260,11 @@ TEST_CASE("shell starts the user's shell in the sandbox") {
   CHECK(world.bare("echo 'cat " + secret + "' | cordon shell --read " + world.outside).out == "private\n");
 }
 
+TEST_CASE("a pipe just below the limit on descriptors is passed on") {
+  const World world;
+  CHECK(world.execute({"bash", "-c", "ulimit -n 256; echo ok | cordon run -- cat /dev/fd/255 255<&0"}).out == "ok\n");
+}
+
 TEST_CASE("ENV reaches the command if it names a stage, but not if it names a file") {
   World world;
   world.environment["ENV"] = "test";
