@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "audit/store.h"
+#include "tests/support/sanitized.h"
 #include "tests/support/world.h"
 
 namespace cordon::test {
@@ -283,6 +284,7 @@ TEST_CASE("cleanup takes ids, and removes the caches of deleted workspaces", "[u
 TEST_CASE("the last run is the one that ran last, whatever the clock said", "[user-only]") {
   const Audited world;
   need_program("faketime");
+  skip_if_sanitized("ASan cannot start under faketime");
   CHECK_STATUS(world.bare("faketime -f +1d cordon run --rollback -- touch first"), 0);
   const std::string first = world.store.run_ids().at(0);
   const std::string second = world.record({"--rollback"}, "touch second");

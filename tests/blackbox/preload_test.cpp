@@ -4,6 +4,7 @@
 #include "tests/support/attempts.h"
 #include "tests/support/netns.h"
 #include "tests/support/python.h"
+#include "tests/support/sanitized.h"
 
 namespace cordon::test {
 namespace {
@@ -123,11 +124,16 @@ TEST_CASE("fakeroot, faketime and the user's own library see each call", "[user-
                          "fakeroot sh -c 'echo >f; chown 7:8 f; mknod n c 1 3; stat -c %u:%g f; stat -c %F n; rm n'") ==
         "7:8\ncharacter special file\n");
   CHECK(check_as_outside(world, "faketime 2001-02-03 sh -c 'date +%F >d; cat d'") == "2001-02-03\n");
-  CHECK_STATUS(world.bare("faketime -f +1d cordon run -- true"), 0);
   compile(world, "gcc", "redirect.c", "-shared -fPIC -o redirect.so");
   world.write("real", "found");
   world.environment["LD_PRELOAD"] = world.workspace + "/redirect.so";
   CHECK(check_as_outside(world, "cat alias", {"-p", "claude", "--env", "LD_PRELOAD"}) == "found");
+}
+
+TEST_CASE("cordon itself runs under faketime", "[user-only]") {
+  need_program("faketime");
+  skip_if_sanitized("ASan cannot start under faketime");
+  CHECK_STATUS(World().bare("faketime -f +1d cordon run -- true"), 0);
 }
 
 TEST_CASE("a thread that waits in open can be cancelled", "[user-only]") {

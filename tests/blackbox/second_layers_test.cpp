@@ -7,6 +7,7 @@
 #include "audit/store.h"
 #include "base/base64.h"
 #include "child/keeper.h"
+#include "tests/support/sanitized.h"
 #include "tests/support/world.h"
 
 namespace cordon::test {
@@ -95,6 +96,7 @@ bool holds_key_of(X509* certificate, std::string_view memory) {
 }  // namespace
 
 TEST_CASE("no keeper holds the signing key, the CA's key or an API key") {
+  skip_if_sanitized("a sanitizer needs the memory that a keeper wipes");
   const KeyedRun world;
   const std::string pem_line = split(world.read(AuditStore(world.state).default_key()), '\n').at(1);
   const std::string seed = from_base64(pem_line).value_or("").substr(16);

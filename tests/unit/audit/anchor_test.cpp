@@ -7,6 +7,7 @@
 #include "audit/run_order.h"
 #include "audit/write/upkeep.h"
 #include "base/error.h"
+#include "tests/support/sanitized.h"
 #include "tests/unit/audit/records.h"
 
 namespace cordon::test {
@@ -127,8 +128,7 @@ TEST_CASE("entries that went with their runs leave a mark in the ledger") {
 }
 
 TEST_CASE("a want of descriptors is no damage") {
-  const char* host = std::getenv("CORDON_TEST_HOST");
-  if (host != nullptr && host == std::string_view("sanitized")) skip("UBSan needs descriptors of its own");
+  skip_if_sanitized("UBSan needs descriptors of its own");
   const Machine world;
   world.record();
   for (rlim_t spare = 0; spare < 8; ++spare) {
