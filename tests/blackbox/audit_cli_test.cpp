@@ -298,6 +298,7 @@ TEST_CASE("the last run is the one that ran last, whatever the clock said", "[us
 }
 
 TEST_CASE("a want of descriptors sets no ledger aside", "[user-only]") {
+  skip_if_sanitized("UBSan needs descriptors of its own");
   const Audited world;
   world.record();
   for (int limit = 4; limit < 24; ++limit) {
