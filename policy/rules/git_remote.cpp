@@ -60,6 +60,8 @@ std::optional<SshAddress> SshAddress::parse(std::string_view url) {
   }
   std::erase_if(address.destination, [](char c) { return c == '[' || c == ']'; });
   if (address.path.starts_with("/~")) address.path.erase(0, 1);
+  // Without its brackets, ssh could take it for an option.
+  if (address.destination.starts_with('-') || contains(address.destination, "@-")) return std::nullopt;
   // The path goes into a command line in single quotes.
   const bool usable = !address.path.empty() && !address.path.starts_with('-') && address.path.find('\'') == kNone &&
                       printable(address.path) == address.path && (address.port.empty() || parse_port(address.port));

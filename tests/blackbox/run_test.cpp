@@ -49,7 +49,7 @@ TEST_CASE("arguments and streams pass untouched") {
 TEST_CASE("Ctrl-C, a resize and SIGTERM each arrive once", "[guarantee]") {
   const World world;
   const auto run = world.start_on_terminal(run_argv({"-s"}, {"python3", "-c", python_file("run/signal_reporter.py")}));
-  run->expect("ready");
+  run->expect("ready\r\n");  // Ctrl-C discards what has not been read
   run->send("\x03");
   run->expect("SIGINT 200");
   const winsize size{.ws_row = 30, .ws_col = 111};

@@ -169,6 +169,12 @@ TEST_CASE("a Gradle script keeps the names that it looks up, and loses their fal
     CHECK(masked(Format::gradle, line) == line);
 }
 
+TEST_CASE("a letter outside ASCII is no white space in TOML") {
+  CHECK_THROWS_AS(read_fields(Format::toml, "caf\u00e9 = 1"), Error);
+  CHECK_THROWS_AS(read_fields(Format::toml, "\u00e9"), Error);
+  CHECK(read_fields(Format::toml, "a = \"\"\"\\\n  \u00e9\"\"\"").at(0).value == "\u00e9");
+}
+
 TEST_CASE("a file of settings past a limit is refused") {
   CHECK_THROWS_AS(read_fields(Format::dotenv, std::string(kMaxSettingsBytes + 1, '\n')), Error);
   const std::string brackets(100000, '[');

@@ -102,7 +102,8 @@ TEST_CASE("an ssh server is given git's commands alone") {
   for (const char* line : {"", "id", "git-upload-pack", "git-upload-pack 'a'; id; 'b'", "git-lfs-transfer a delete"})
     CHECK_FALSE(SshCommand::parse(line));
   CHECK(SshAddress::parse("ssh://me@[::1]:2222/~/a").value().port == "2222");
-  for (const char* url : {"-oProxyCommand=x:a", "host:-a", "host:a'b", "ssh://host:x/a", "https://host/a", "ext::a"})
+  for (const char* url : {"-oProxyCommand=x:a", "[-Ffile]:a", "ssh://me@[-x]/a", "host:-a", "host:a'b",
+                          "ssh://host:x/a", "https://host/a", "ext::a"})
     CHECK_FALSE(SshAddress::parse(url));
 }
 
