@@ -10,9 +10,13 @@ install_packages() {
     echo "not a Debian system; make sure that you have the equivalents of: $*" >&2
     return
   fi
-  local package missing=() as_root=()
+  local package native wanted missing=() as_root=()
+  native=$(dpkg --print-architecture)
   for package in "$@"; do
-    dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null | grep -qx installed || missing+=("$package")
+    wanted=$native
+    [[ $package != *:* ]] || wanted=${package#*:}
+    dpkg-query -W -f '${db:Status-Status} ${Architecture}\n' "$package" 2>/dev/null |
+      grep -xE "installed (all|$wanted)" >/dev/null || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   if ((EUID != 0)); then
