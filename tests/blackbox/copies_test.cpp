@@ -39,8 +39,11 @@ TEST_CASE("git cannot commit a masked copy in place of the file") {
   world.write("app.yml", "password: changeme\n");
   CHECK_STATUS(world.bare("git add app.yml && git commit -qm one"), 0);
   world.write("app.yml", "password: hunter2\ndebug: true\n");
-  CHECK(world.run({"--mask", "app.yml"}, "git commit -qam two || echo refused").out == "refused\n");
+  const Result masked = world.run({"--mask", "app.yml"}, "git commit -qam two || echo refused");
+  CHECK(masked.out == "refused\n");
+  CHECK_HAS(masked.err, "Permission denied");
   CHECK(world.bare("git show HEAD:app.yml").out == "password: changeme\n");
+  CHECK_STATUS(world.run({}, "git commit -qam two"), 0);
 }
 
 TEST_CASE("a mask grants nothing, yields to deny, and follows the file") {

@@ -57,6 +57,8 @@ TEST_CASE("a managed policy refuses a right above it by every way in", "[user-on
 
 TEST_CASE("a limit on ports refuses an open network, which would open them all", "[user-only]") {
   const ManagedWorld world;
+  world.manage(R"({"forbid": ["live_grants"]})");
+  CHECK_STATUS(world.run({"--allow-net"}, "true"), 0);
   for (const std::string key : {"open_port", "listen_port", "connect_port"}) {
     CAPTURE(key);
     world.manage(R"({"network": {")" + key + R"(": [3000]}})");

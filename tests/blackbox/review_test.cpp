@@ -114,6 +114,8 @@ TEST_CASE("an empty path decides nothing") {
   CHECK_STATUS(world.run({}, "echo a > .envrc"), 0);
   CHECK(world.cordon({"review", "--reject", ""}).status != 0);
   CHECK(waiting(world) == "changed .envrc\n");
+  CHECK_STATUS(world.cordon({"review", "--reject", ".envrc"}), 0);
+  CHECK(waiting(world).empty());
 }
 
 TEST_CASE("without a state directory git still commits, and the footer names what changed", "[user-only]") {
