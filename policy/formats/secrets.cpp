@@ -18,10 +18,9 @@ constexpr std::string_view kSpace = " \t\n";
 
 // These are matched against a name's words in upper case, with an underscore around each.
 // Beyond what marks a variable: in a file of secrets, a wrong guess costs less than a miss.
-constexpr std::array kSecretNames{
-    "*KEY_",     "*_KEY_BASE*", "*_PW_",     "*_PWD_",   "*PASS_",           "*_PASSCODE_",
-    "*_PIN_",    "*_SALT_",     "*_SK_",     "*_SIG_",   "*_AUTHORIZATION_", "*_AUTH_IDENT_",
-    "*_PEPPER_", "*_MNEMONIC_", "*_BEARER_", "*_CREDS_", "*_PSK_",           "*_LICENSE_CODE_"};
+constexpr std::array kSecretNames{"*KEY_",       "*_KEY_BASE*", "*_PW_",    "*_PWD_", "*PASS_",           "*_PASSCODE_",
+                                  "*_PIN_",      "*_SALT_",     "*_SK_",    "*_SIG_", "*_AUTHORIZATION_", "*_PEPPER_",
+                                  "*_MNEMONIC_", "*_BEARER_",   "*_CREDS_", "*_PSK_", "*_LICENSE_CODE_"};
 // A setting about a secret, such as TOKEN_TTL.
 constexpr std::array kPlainEndings{
     "*_TYPE_",   "*_PROVIDER_", "*_PROVIDERS_", "*_TTL_",     "*_URL_",       "*_URI_",    "*_ENDPOINT_", "*_HOST_",
